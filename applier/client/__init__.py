@@ -1,0 +1,1 @@
+"""Talking to an API server: the Client seam, retries, discovery and the verbs built on them."""

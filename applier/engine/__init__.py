@@ -1,0 +1,1 @@
+"""The I/O of each verb, all of it on one work queue."""

@@ -1,0 +1,209 @@
+"""The values that every layer shares."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+Action = Literal[
+    "created", "configured", "unchanged", "replaced", "pruned", "deleted", "evicted", "kept", "skipped", "failed"
+]
+
+DIGEST = "applier/digest"
+PART_OF = "applyset.kubernetes.io/part-of"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def dig(value: Any, *keys: str, default: Any = None) -> Any:
+    """`value[a][b]...`, or `default` where a step is missing, null or not a map."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return default if value is None else value
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+class GroupKind(NamedTuple):
+    group: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}.{self.group}" if self.group else self.kind
+
+
+NAMESPACE = GroupKind("", "Namespace")
+SECRET = GroupKind("", "Secret")
+CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
+
+
+def kind_of(obj: Json) -> GroupKind:
+    return GroupKind(group_of(obj["apiVersion"]), obj["kind"])
+
+
+class ObjectRef(NamedTuple):
+    """An object's identity. It has no version, because every version serves the same object."""
+
+    group: str
+    kind: str
+    namespace: str  # "" for a cluster-scoped object
+    name: str
+
+    @classmethod
+    def of(cls, obj: Json) -> ObjectRef:
+        metadata = obj["metadata"]
+        return cls(*kind_of(obj), metadata.get("namespace") or "", metadata["name"])
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.group, self.kind)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Resource:
+    """Where and how the server serves one kind at one version."""
+
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    verbs: frozenset[str] = frozenset()
+    has_status: bool = False
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(group_of(self.api_version), self.kind)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """One checked object of the input, and where it starts (`file:line`)."""
+
+    body: Json
+    source: str
+
+    def __repr__(self) -> str:
+        return f"<Manifest {ObjectRef.of(self.body)} from {self.source}>"  # the body may be a Secret's
+
+
+@dataclass(frozen=True)
+class Manifests:
+    """Parsed and checked input, as `load` returns it. Iterating gives the objects as dicts, in input order."""
+
+    _items: tuple[Manifest, ...]
+    warnings: tuple[str, ...] = ()
+
+    def __iter__(self) -> Iterator[Json]:
+        return (item.body for item in self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def by_gvk(self) -> dict[tuple[str, str], list[Json]]:
+        """The objects grouped by `(apiVersion, kind)`."""
+        groups: dict[tuple[str, str], list[Json]] = {}
+        for body in self:
+            groups.setdefault((body["apiVersion"], body["kind"]), []).append(body)
+        return groups
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What happened, or in a preview would happen, to one object."""
+
+    api_version: str
+    kind: str
+    namespace: str | None
+    name: str
+    action: Action
+    source: str | None = None
+    message: str | None = None
+    verified: bool = True
+    patch: list[Json] | None = None
+    diff: str | None = None
+    ready: bool | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.action != "failed" and self.ready is not False
+
+    def to_json(self) -> Json:
+        optional = {"message": self.message, "patch": self.patch, "ready": self.ready}
+        return {
+            "apiVersion": self.api_version,
+            "kind": self.kind,
+            "namespace": self.namespace,
+            "name": self.name,
+            "source": self.source,
+            "action": self.action,
+            "verified": self.verified,
+            **{key: value for key, value in optional.items() if value is not None},
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The outcome of a run. `error` is set where the run as a whole was refused or cut short."""
+
+    objects: tuple[Result, ...] = ()
+    dry_run: bool = False
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None and all(result.ok for result in self.objects)
+
+    @property
+    def changed(self) -> bool:
+        return any(result.action not in ("unchanged", "kept", "skipped", "failed") for result in self.objects)
+
+    @property
+    def summary(self) -> dict[str, int]:
+        return dict(sorted(Counter(result.action for result in self.objects).items()))
+
+    @property
+    def errors_by_kind(self) -> dict[str, list[Result]]:
+        """Failed and unready objects, under `apiVersion/Kind`."""
+        errors: dict[str, list[Result]] = {}
+        for result in self.objects:
+            if not result.ok:
+                errors.setdefault(f"{result.api_version}/{result.kind}", []).append(result)
+        return errors
+
+    def to_json(self) -> Json:
+        return {
+            "version": 1,
+            "ok": self.ok,
+            "dryRun": self.dry_run,
+            **({} if self.error is None else {"error": self.error}),
+            "summary": self.summary,
+            "objects": [result.to_json() for result in self.objects],
+            "errorsByKind": {kind: len(results) for kind, results in self.errors_by_kind.items()},
+            "warnings": list(self.warnings),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """Progress of a run, delivered on the calling thread. Later releases may add types.
+
+    - `connected`: `message` names the cluster and the namespace.
+    - `phase`: `message` names the work that begins, on `total` objects.
+    - `waiting`: `subject` is held up, and `message` says why.
+    - `done`: `subject` is through this phase, with its `result` if it is an object.
+    - `warning`: `message` is also in the report.
+    """
+
+    type: str
+    message: str = ""
+    subject: str | None = None
+    total: int | None = None
+    result: Result | None = None

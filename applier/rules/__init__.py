@@ -1,0 +1,1 @@
+"""Decisions as pure functions: dicts in, values out, no I/O."""

@@ -1,0 +1,1 @@
+"""The `applier` command, built on the public API of the library alone."""
