@@ -1,0 +1,122 @@
+"""Runs a credential plugin, as `aws eks get-token`, `gke-gcloud-auth-plugin` and `kubelogin` are.
+
+The `kubernetes` package's runner lets the plugin read piped manifests, hides its login prompts and ignores
+`interactiveMode`.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+import os
+import subprocess
+from contextlib import suppress
+from typing import NamedTuple
+
+from kubernetes.config.dateutil import parse_rfc3339
+
+from applier.client.kubeconfig import Section
+from applier.client.target import Target
+from applier.client.tls import KeyPair
+from applier.errors import ConnectError
+from applier.model import Json
+
+_GROUP = "client.authentication.k8s.io"
+_VERSIONS = (f"{_GROUP}/v1", f"{_GROUP}/v1beta1")
+_MODES = ("Never", "IfAvailable", "Always")
+
+
+class Issued(NamedTuple):
+    token: str
+    key_pair: KeyPair | None
+    expires: float
+
+    def __repr__(self) -> str:
+        return "<Issued>"
+
+
+class ExecPlugin:
+    def __init__(self, target: Target) -> None:
+        spec = target.user.section("exec")
+        command = spec.text("command")
+        if not command:
+            raise spec.error("`command` is missing")
+        self._name = f"the credential plugin {command}"
+        self._version = spec.text("apiVersion")
+        if self._version not in _VERSIONS:
+            raise spec.error(f"`apiVersion` must be {' or '.join(_VERSIONS)}; have your provider's tool write it anew")
+        self._mode = spec.text("interactiveMode") or "IfAvailable"
+        if self._mode not in _MODES:
+            raise spec.error(f"`interactiveMode` must be one of {', '.join(_MODES)}")
+        # A bare name is looked up in PATH; a path is relative to the kubeconfig.
+        self._argv = [str(spec.path("command")) if os.path.dirname(command) else command, *spec.texts("args")]
+        self._env = {item.text("name"): item.text("value") for item in spec.sections("env")}
+        self._hint = spec.text("installHint").strip()
+        self._cluster = {"cluster": _cluster_info(target)} if spec.flag("provideClusterInfo") else {}
+
+    def run(self) -> Issued:
+        """Has no time limit, since a person may be logging in. The plugin writes to our stderr."""
+        interactive = self._mode != "Never" and os.isatty(0)
+        if self._mode == "Always" and not interactive:
+            raise ConnectError(f"{self._name} needs a terminal (interactiveMode: Always), and stdin is not one")
+        spec = {"interactive": interactive, **self._cluster}
+        info = json.dumps({"apiVersion": self._version, "kind": "ExecCredential", "spec": spec}, default=str)
+        try:
+            done = subprocess.run(
+                self._argv,
+                stdin=None if interactive else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                env={**os.environ, **self._env, "KUBERNETES_EXEC_INFO": info},
+                check=False,
+            )
+        except FileNotFoundError:
+            hint = self._hint or "Install it, or correct `command` in the kubeconfig"
+            raise ConnectError(f"{self._name} was not found. {hint}") from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", "its arguments or environment are not valid")
+            raise ConnectError(f"{self._name} could not be run: {reason}") from None
+        if done.returncode:
+            raise ConnectError(f"{self._name} failed with exit code {done.returncode}; you may need to log in again")
+        return _issued(done.stdout, self._version, self._name)
+
+
+def _issued(output: bytes, version: str, name: str) -> Issued:
+    """No error quotes the output, which may hold a credential however malformed it is."""
+    document = None
+    with suppress(ValueError):
+        document = json.loads(output)
+    if not isinstance(document, dict) or document.get("kind", "ExecCredential") != "ExecCredential":
+        raise ConnectError(f"{name} did not print an ExecCredential in JSON")
+    reply = Section(document, f"the output of {name}")
+    if reply.text("apiVersion") != version:
+        raise reply.error(f"`apiVersion` is not {version}, which the kubeconfig asks for")
+    status = reply.section("status")
+    token, certificate, key = map(status.text, ("token", "clientCertificateData", "clientKeyData"))
+    if bool(certificate) != bool(key) or not (token or key):
+        raise status.error("it needs a token, or both a certificate and a key")
+    key_pair = KeyPair(certificate.encode(), key.encode(), reply.where) if key else None
+    return Issued(token, key_pair, _expiry(status))
+
+
+def _expiry(status: Section) -> float:
+    if not (written := status.text("expirationTimestamp")):
+        return math.inf
+    with suppress(ValueError, OverflowError):
+        return float(parse_rfc3339(written).timestamp())
+    raise status.error("`expirationTimestamp` is not an RFC 3339 time")
+
+
+def _cluster_info(target: Target) -> Json:
+    cluster = target.cluster
+    extensions = {item.text("name"): item.values.get("extension") for item in cluster.sections("extensions")}
+    info = {
+        "server": str(target.url),
+        "tls-server-name": cluster.text("tls-server-name"),
+        "insecure-skip-tls-verify": target.insecure,
+        "certificate-authority-data": base64.b64encode(target.authority).decode(),
+        "proxy-url": cluster.text("proxy-url"),
+        "disable-compression": cluster.flag("disable-compression"),
+        "config": extensions.get(f"{_GROUP}/exec"),
+    }
+    return {key: value for key, value in info.items() if value}
