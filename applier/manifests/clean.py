@@ -1,0 +1,43 @@
+"""Takes out of an object what only the server or a tool should write, so that an export applies like a manifest."""
+
+from __future__ import annotations
+
+import base64
+
+from applier.manifests.scalars import unwrapped
+from applier.model import DIGEST, LAST_APPLIED, PART_OF, SECRET, Json, kind_of
+
+_SERVER_SET = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+)
+_BOOKKEEPING = {"labels": (PART_OF,), "annotations": (DIGEST, LAST_APPLIED, "deployment.kubernetes.io/revision")}
+
+
+def clean(obj: Json) -> Json:
+    """`obj` must be free of faults. It is not changed."""
+    metadata = _without(obj["metadata"], *_SERVER_SET)
+    for field, keys in _BOOKKEEPING.items():
+        metadata[field] = _without(metadata.get(field) or {}, *keys)
+    empty = [field for field in ("namespace", *_BOOKKEEPING) if not metadata.get(field)]
+    body = {**_without(obj, "status"), "metadata": _without(metadata, *empty)}
+    return _fold_string_data(body) if kind_of(body) == SECRET else body
+
+
+def _fold_string_data(secret: Json) -> Json:
+    """The server tracks no owner for what stringData puts into data, so a key removed later would stay."""
+    data = {key: unwrapped(value) for key, value in (secret.get("data") or {}).items()}
+    for key, value in (secret.get("stringData") or {}).items():
+        data[key] = base64.b64encode(value.encode()).decode()
+    rest = _without(secret, "data", "stringData")
+    return {**rest, "data": data} if data else rest
+
+
+def _without(mapping: Json, *keys: str) -> Json:
+    return {key: value for key, value in mapping.items() if key not in keys}

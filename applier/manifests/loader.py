@@ -1,0 +1,198 @@
+"""`load`: reads every source, then parses and checks all of it, and reports every problem at once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, count, islice
+from typing import Any
+
+from applier.errors import InputError, Problem
+from applier.manifests import streams
+from applier.manifests.clean import clean
+from applier.manifests.document import Caution, Document, Finding, Refusal
+from applier.manifests.folders import walk
+from applier.manifests.limits import MAX_OBJECTS, Budget, InputLimit
+from applier.manifests.objects import expand, faults, unique
+from applier.manifests.parse import parse
+from applier.manifests.values import Copier
+from applier.model import Manifest, Manifests, ObjectRef
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Manifests
+
+
+def load(
+    *sources: Source | Iterable[Source],
+    text: str | None = None,
+    kustomize: Iterable[str | os.PathLike[str]] = (),
+    recursive: bool = True,
+    exclude: Iterable[str] = (),
+) -> Manifests:
+    """Reads and checks manifests, without touching a cluster.
+
+    A source is a file, a folder, `"-"` for standard input, an http(s) URL, an object as a dict, the result of an
+    earlier `load`, or an iterable of those. `text` is YAML or JSON itself, and `kustomize` names folders to build.
+    `recursive` and the globs in `exclude` decide which files of a folder are read.
+
+    Raises `InputError` with every problem found.
+    """
+    # One source more than the limit is enough for a refusal, so an endless iterable ends too.
+    flat = list(islice(chain.from_iterable(map(_several, sources)), MAX_OBJECTS + 1))
+    folders = [os.fspath(folder) for folder in _several(kustomize)]
+    if len(flat) == 1 and isinstance(flat[0], Manifests) and flat[0] and text is None and not folders:
+        return flat[0]
+
+    loader = _Loader(recursive, _listed(exclude))
+    if len(flat) > MAX_OBJECTS:
+        raise InputError(f"there are more sources than the limit of {MAX_OBJECTS:,} objects; apply them in parts")
+    try:
+        for source in flat:
+            loader.read(source)
+        if text is not None:
+            loader.read_text(text)
+        for folder in folders:
+            loader.read_kustomization(folder)
+        loader.check()
+    except InputLimit:
+        pass  # it is among the problems
+    return loader.result()
+
+
+def _several(given: Any) -> Iterable[Any]:
+    is_one = isinstance(given, str | bytes | os.PathLike | Mapping | Manifests) or hasattr(given, "read")
+    return [given] if is_one or not isinstance(given, Iterable) else given
+
+
+def _listed(patterns: Iterable[str]) -> list[str]:
+    return [os.fspath(pattern) for pattern in _several(patterns)]
+
+
+class _Loader:
+    """All bytes are read before any are parsed, so that oversized input is refused at once."""
+
+    def __init__(self, recursive: bool, exclude: Sequence[str]) -> None:
+        self._recursive, self._exclude = recursive, exclude
+        self._budget = Budget()
+        self._dict_numbers = count(1)
+        self._seen: set[str] = set()
+        self._names: list[str] = []
+        self._unchecked: list[tuple[str, bytes | Document | Manifests]] = []
+        self._manifests: list[Manifest] = []
+        self._problems: list[Problem] = []
+        self._warnings: list[str] = []
+
+    def read(self, source: object) -> None:
+        if isinstance(source, Manifests):
+            self._unchecked.append(("<manifests>", source))
+        elif isinstance(source, Mapping):
+            name = f"<dict {next(self._dict_numbers)}>"
+            with self._reporting(name):
+                self._unchecked.append((name, Document(Copier(self._budget.add_bytes).copy(source))))
+        elif source == "-":
+            self._read_once("-", "<stdin>", streams.read_stdin)
+        elif isinstance(source, str) and streams.is_url(source):
+            self._read_once(source, streams.public_name(source), partial(streams.download, source))
+        elif isinstance(source, str | os.PathLike):
+            self._read_path(os.fsdecode(source))
+        else:
+            message = f"a source must be a path, a URL or a dict, not {type(source).__name__}; pass YAML as text="
+            self._problems.append(Problem(None, message))
+
+    def read_text(self, text: str) -> None:
+        with self._reporting("<text>"):
+            data = text.encode(errors="surrogatepass")  # refused, with its line, when it is decoded
+            self._budget.add_bytes(len(data))
+            self._unchecked.append(("<text>", data))
+
+    def read_kustomization(self, folder: str) -> None:
+        name = f"<kustomize {streams.public_name(folder)}>"
+        self._read_once(f"kustomize {folder}", name, partial(streams.build_kustomization, folder))
+
+    def _read_path(self, path: str) -> None:
+        if not path or "\n" in path or "\0" in path:  # not shown: it may be a manifest passed by mistake
+            message = "a path is empty or holds a line break; name a file or folder, or pass YAML as text="
+            self._problems.append(Problem(None, message))
+            return
+        files = list(walk(path, self._recursive, self._exclude)) if os.path.isdir(path) else [(path, None)]
+        if not files:
+            self._names.append(streams.public_name(path))
+            self._warnings.append(f"{streams.public_name(path)}: no .yaml, .yml or .json file is read from here")
+        for file, refusal in files:
+            name = streams.public_name(file)
+            if refusal:
+                self._report(name, refusal)
+            else:
+                self._read_once(os.path.realpath(file), name, partial(streams.read_file, file))
+
+    def _read_once(self, identity: str, name: str, read: Callable[[Budget], bytes]) -> None:
+        if identity in self._seen:
+            return
+        self._seen.add(identity)
+        with self._reporting(name):
+            data = read(self._budget)
+            self._unchecked.append((name, data))
+            if not data:  # what a failed command leaves in a pipe
+                self._warnings.append(f"{name}: this is empty")
+
+    def check(self) -> None:
+        for name, content in self._unchecked:
+            self._names.append(name)
+            with self._reporting(name):
+                if isinstance(content, Manifests):
+                    self._warnings += content.warnings
+                    for manifest in content._items:
+                        self._budget.add_object()
+                        self._manifests.append(manifest)
+                else:
+                    for finding in parse(content, self._budget) if isinstance(content, bytes) else [content]:
+                        self._take(name, finding)
+
+    def _take(self, name: str, finding: Finding) -> None:
+        if isinstance(finding, Caution):
+            self._warnings.append(f"{_place(name, finding.line)}: {finding.message}")
+            return
+        try:
+            if isinstance(finding, Refusal):
+                raise finding
+            for document in expand(finding):
+                self._add_object(name, document)
+        except InputLimit as limit:
+            raise limit.at(finding.line) from None
+        except Refusal as refusal:
+            self._report(name, refusal)
+            self._budget.add_object()  # bounds the number of problems too
+
+    def _add_object(self, name: str, document: Document) -> None:
+        self._budget.add_object()
+        source = _place(name, document.line)
+        if found := faults(document.value, name):
+            self._problems += (Problem(source, fault) for fault in found)
+        else:
+            self._manifests.append(Manifest(clean(document.value), source))
+
+    def result(self) -> Manifests:
+        manifests, repeats = unique(self._manifests, lambda manifest: ObjectRef.of(manifest.body))
+        if problems := self._problems + repeats:
+            raise InputError(problems)
+        if not manifests:
+            where = ", ".join(self._names[:3]) + (" and others" if len(self._names) > 3 else "")
+            raise InputError(f"no objects in {where or 'the input'}; pass files or folders that hold manifests")
+        return Manifests(tuple(manifests), tuple(self._warnings))
+
+    @contextmanager
+    def _reporting(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            self._report(name, refusal)
+            if isinstance(refusal, InputLimit):
+                raise
+
+    def _report(self, name: str, refusal: Refusal) -> None:
+        self._problems.append(Problem(_place(name, refusal.line), refusal.message))
+
+
+def _place(name: str, line: int | None) -> str:
+    return name if line is None else f"{name}:{line}"
