@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 RENDER_FIRST = "render it first, as in `helm template ... | applier apply -f -`"
-REPEATED_TOP_KEY = "a top-level key is repeated; remove one, or put `---` between two objects"
 
 
 class Document(NamedTuple):

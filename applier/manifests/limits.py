@@ -15,6 +15,7 @@ ALIAS_ALLOWANCE = 16 * MIB
 ALIAS_FACTOR = 4
 NODE_BYTES = 8  # what a node counts for, beside its text
 
+TOO_MANY_OBJECTS = f"the input has more than the limit of {MAX_OBJECTS:,} objects; apply it in parts"
 TOO_DEEP = f"nesting is deeper than the limit of {MAX_DEPTH} levels; flatten the document"
 TOO_MANY_NODES = (
     f"the document has more than the limit of {MAX_NODES:,} nodes once aliases are expanded; "
@@ -52,4 +53,4 @@ class Budget:
     def add_object(self) -> None:
         self._objects += 1
         if self._objects > MAX_OBJECTS:
-            raise InputLimit(f"the input has more than the limit of {MAX_OBJECTS:,} objects; apply it in parts")
+            raise InputLimit(TOO_MANY_OBJECTS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,13 +15,15 @@ from applier.manifests import streams
 from applier.manifests.clean import clean
 from applier.manifests.document import Caution, Document, Finding, Refusal
 from applier.manifests.folders import walk
-from applier.manifests.limits import MAX_OBJECTS, Budget, InputLimit
+from applier.manifests.limits import MAX_OBJECTS, TOO_MANY_OBJECTS, Budget, InputLimit
 from applier.manifests.objects import expand, faults, unique
 from applier.manifests.parse import parse
 from applier.manifests.values import Copier
 from applier.model import Manifest, Manifests, ObjectRef
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Manifests
+
+_NOT_A_PATH = re.compile(r"\A\Z|[\n\0]|\A\s*\{.*:")
 
 
 def load(
@@ -43,10 +46,10 @@ def load(
     folders = [os.fspath(folder) for folder in _several(kustomize)]
     if len(flat) == 1 and isinstance(flat[0], Manifests) and flat[0] and text is None and not folders:
         return flat[0]
-
-    loader = _Loader(recursive, _listed(exclude))
     if len(flat) > MAX_OBJECTS:
-        raise InputError(f"there are more sources than the limit of {MAX_OBJECTS:,} objects; apply them in parts")
+        raise InputError(TOO_MANY_OBJECTS)
+
+    loader = _Loader(recursive, list(_several(exclude)))
     try:
         for source in flat:
             loader.read(source)
@@ -61,12 +64,9 @@ def load(
 
 
 def _several(given: Any) -> Iterable[Any]:
+    """Strings, dicts and open files are iterable, but each is one argument."""
     is_one = isinstance(given, str | bytes | os.PathLike | Mapping | Manifests) or hasattr(given, "read")
     return [given] if is_one or not isinstance(given, Iterable) else given
-
-
-def _listed(patterns: Iterable[str]) -> list[str]:
-    return [os.fspath(pattern) for pattern in _several(patterns)]
 
 
 class _Loader:
@@ -111,8 +111,8 @@ class _Loader:
         self._read_once(f"kustomize {folder}", name, partial(streams.build_kustomization, folder))
 
     def _read_path(self, path: str) -> None:
-        if not path or "\n" in path or "\0" in path:  # not shown: it may be a manifest passed by mistake
-            message = "a path is empty or holds a line break; name a file or folder, or pass YAML as text="
+        if _NOT_A_PATH.search(path) and not os.path.exists(path):  # not shown: it may be a Secret's manifest
+            message = "a path is empty or looks like a manifest; name a file or folder, or pass YAML as text="
             self._problems.append(Problem(None, message))
             return
         files = list(walk(path, self._recursive, self._exclude)) if os.path.isdir(path) else [(path, None)]
@@ -179,7 +179,7 @@ class _Loader:
         if not manifests:
             where = ", ".join(self._names[:3]) + (" and others" if len(self._names) > 3 else "")
             raise InputError(f"no objects in {where or 'the input'}; pass files or folders that hold manifests")
-        return Manifests(tuple(manifests), tuple(self._warnings))
+        return Manifests(tuple(manifests), tuple(dict.fromkeys(self._warnings)))
 
     @contextmanager
     def _reporting(self, name: str) -> Iterator[None]:

@@ -41,10 +41,11 @@ def expand(document: Document) -> Iterator[Document]:
         raise Refusal("a List needs `items`, a list of objects", document.line)
     # The server leaves these out of the items of a typed list.
     inherited = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List")}
+    has_lines = len(document.item_lines) == len(items)  # not in JSON, or if an alias supplied the items
     for index, item in enumerate(items):
         if isinstance(item, dict) and inherited["kind"]:
             item = {**inherited, **item}
-        yield Document(item, document.item_lines[index] if document.item_lines else document.line)
+        yield Document(item, document.item_lines[index] if has_lines else document.line)
 
 
 def faults(value: Any, file: str) -> list[str]:

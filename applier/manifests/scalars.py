@@ -6,6 +6,7 @@ import base64
 import math
 import re
 import struct
+import sys
 
 from applier.manifests.document import Refusal
 
@@ -29,7 +30,9 @@ _WORDS = {
     **_spelled(math.nan, ".NaN"),
 }
 _NUMBER_STARTS = frozenset("+-.0123456789")
+SPECIAL_STARTS = _NUMBER_STARTS | {word[:1] for word in _WORDS}  # any other plain scalar is a string
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})")
+_SIGNED_BITS = re.compile(r"0b[-+][01]+")  # an accident of kubectl's parser
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _STRAY_UNDERSCORE = re.compile(r"(?<![0-9])_|_(?![0-9])")
 _TIMESTAMP = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:[Tt ].+)?")
@@ -47,6 +50,8 @@ def plain(text: str) -> Scalar:
         integer = int(digits, 8 if match["octal"] else 0)
         if integer in (_INT64 if digits[0] in "+-" else _UINT64):
             return integer
+    if _SIGNED_BITS.fullmatch(digits) and (integer := int(digits[2:], 2)) in _INT64:
+        return integer
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
         return number
     return text
@@ -80,7 +85,7 @@ def json_number(number: int | float) -> int | float:
     """A number as kubectl sends it: an integer if it is whole and fits 64 bits, or else a float."""
     if isinstance(number, int) and int(number) in _INT64:
         return int(number)
-    if not abs(number) <= 1.7976931348623157e308:  # NaN fails this too
+    if not abs(number) <= sys.float_info.max:  # NaN fails this too
         raise Refusal("JSON has no infinite or not-a-number values; put it in quotes if it is text")
     number = float(number)
     if not number.is_integer():

@@ -43,9 +43,9 @@ def read_file(path: str, budget: Budget) -> bytes:
 def read_stdin(budget: Budget) -> bytes:
     stream = getattr(sys.stdin, "buffer", None)
     if stream is None:
-        raise Refusal("standard input is closed; pipe manifests into it, or name a file")
+        raise Refusal("standard input is closed or gives no bytes; pipe manifests into it, or name a file")
     try:
-        return _drain(stream.read, budget)
+        return _drain(stream.read1, budget)  # with `read`, a terminal would need Ctrl-D twice
     except OSError as error:
         raise Refusal(f"cannot be read: {error.strerror}") from None
 
@@ -66,8 +66,8 @@ def download(url: str, budget: Budget) -> bytes:
     try:
         request = _request(url)
         with urlopen(request, timeout=SILENCE_SECONDS) as reply:
-            if request.type == "https" and not reply.url.lower().startswith("https:"):
-                raise Refusal("the server redirects away from HTTPS; download the file and check it first")
+            if reply.url.partition(":")[0].lower() not in (request.type, "https"):
+                raise Refusal("the server redirects to a less secure protocol; download the file and check it first")
             data = _drain(read, budget)
             if not reply.length:  # what Content-Length still promises
                 return data

@@ -28,13 +28,13 @@ class Copier:
         self._charge(NODE_BYTES)
         if value is None or isinstance(value, bool):
             return value
-        if isinstance(value, int | float):
+        if isinstance(value, (int, float)):
             return json_number(value)
         if depth >= MAX_DEPTH:
             raise DocumentLimit(TOO_DEEP)
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return [self.copy(item, depth + 1) for item in value]
-        if isinstance(value, Mapping):
+        if isinstance(value, (dict, Mapping)):
             return {self._key(key): self.copy(item, depth + 1) for key, item in value.items()}
         raise Refusal(f"a value of type {type(value).__name__} is not JSON; convert it to a string, list or dict")
 

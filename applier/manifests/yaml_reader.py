@@ -12,6 +12,8 @@ from typing import Any
 
 from yaml import (
     AliasEvent,
+    CollectionEndEvent,
+    CollectionStartEvent,
     DocumentEndEvent,
     DocumentStartEvent,
     MappingEndEvent,
@@ -24,10 +26,11 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 
 from applier.manifests import scalars
-from applier.manifests.document import RENDER_FIRST, REPEATED_TOP_KEY, Caution, Document, Finding, Refusal
+from applier.manifests.document import RENDER_FIRST, Caution, Document, Finding, Refusal
 from applier.manifests.limits import (
     MAX_DEPTH,
     MAX_NODES,
+    NODE_BYTES,
     TOO_DEEP,
     TOO_MANY_NODES,
     Budget,
@@ -57,7 +60,7 @@ def read_yaml(text: str, budget: Budget) -> Iterator[Finding]:
             if type(event) is DocumentStartEvent:
                 yield from _document(next_event, budget)
     except _CollectionKey as error:
-        raise Refusal(_TEMPLATE if _has_braces(text, error.line) else error.message, error.line) from None
+        raise Refusal(_TEMPLATE if "{{" in _source_line(text, error.line) else error.message, error.line) from None
     except MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
     except ReaderError as error:
@@ -76,12 +79,21 @@ def _document(next_event: Callable[[], Any], budget: Budget) -> Iterator[Finding
         raise
     except Refusal as refusal:
         yield refusal
-        if not any(type(event) is DocumentEndEvent for event in islice(iter(next_event, None), MAX_NODES)):
-            raise DocumentLimit(TOO_MANY_NODES, _line(first)) from None
+        _skip_document(next_event)
     else:
         next_event()  # the document's end, where trailing garbage shows
         yield from builder.cautions
         yield Document(value, _line(first), builder.item_lines)
+
+
+def _skip_document(next_event: Callable[[], Any]) -> None:
+    """Reads on to the next document. The limits still hold, because libyaml slows down with depth."""
+    depth = nodes = 0
+    while type(event := next_event()) is not DocumentEndEvent:
+        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        nodes += not isinstance(event, CollectionEndEvent)
+        if depth > MAX_DEPTH or nodes > MAX_NODES:
+            raise DocumentLimit(TOO_DEEP if depth > MAX_DEPTH else TOO_MANY_NODES, _line(event))
 
 
 class _Builder:
@@ -91,10 +103,12 @@ class _Builder:
         self.cautions: list[Caution] = []
         self.item_lines: list[int] = []
         self._next = next_event
+        self._budget = budget
         self._anchors: dict[str, Any] = {}
         self._copier = Copier(budget.add_aliased)
 
-    def node(self, event: Any, depth: int, *, is_key: bool = False, lines: list[int] | None = None) -> Any:
+    def node(self, event: Any, depth: int, is_key: bool = False, lines: list[int] | None = None) -> Any:
+        """`lines` collects the line of each entry, if the node is a list."""
         kind = type(event)
         value: Any
         try:
@@ -104,11 +118,12 @@ class _Builder:
             if self._copier.nodes > MAX_NODES:
                 raise DocumentLimit(TOO_MANY_NODES)
             if kind is ScalarEvent:
+                value = event.value
                 if event.tag:
                     value = self._tagged(event)
-                else:
-                    value = event.value if event.style else scalars.plain(event.value)
-                if type(value) in (int, float) and not is_key:
+                elif not event.style and value[:1] in scalars.SPECIAL_STARTS:
+                    value = scalars.plain(value)
+                if type(value) is not str and type(value) in (int, float) and not is_key:
                     value = scalars.json_number(value)
             elif depth >= MAX_DEPTH:
                 raise DocumentLimit(TOO_DEEP)
@@ -171,11 +186,12 @@ class _Builder:
         maps = value if isinstance(value, list) and type(event) is not AliasEvent else [value]
         if not all(isinstance(entries, dict) for entries in maps):
             raise Refusal("`<<` needs a map or a list of maps, as in `<<: *name` or `<<: [*a, *b]`", _line(event))
+        self._budget.add_aliased(NODE_BYTES * sum(map(len, maps)))  # nested merges copy the same keys at each level
         return {key: item for entries in reversed(maps) for key, item in entries.items()}
 
     def _repeated(self, event: Any, depth: int) -> None:
         if depth == 1:
-            raise Refusal(REPEATED_TOP_KEY, _line(event))
+            raise Refusal("a top-level key is repeated; remove one, or put `---` between two objects", _line(event))
         self.cautions.append(Caution("a key is repeated, and this later value wins", _line(event)))
 
 
@@ -202,15 +218,11 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> Refusal:
     if "depth" in str(error.problem):
         return DocumentLimit(TOO_DEEP, line)
     for suspect in (line, start):
-        if _has_braces(text, suspect):
+        if _UNQUOTED_BRACES.match(_source_line(text, suspect)):
             return Refusal(_TEMPLATE, suspect)
     context = f" ({error.context} from line {start})" if error.context and start != line else ""
     advice = "use spaces, not tabs" if _source_line(text, line).lstrip(" ").startswith("\t") else None
     return Refusal(f"not valid YAML: {error.problem}{context}; {advice or 'check the indentation and quotes'}", line)
-
-
-def _has_braces(text: str, line: int | None) -> bool:
-    return bool(_UNQUOTED_BRACES.match(_source_line(text, line)))
 
 
 def _source_line(text: str, line: int | None) -> str:
