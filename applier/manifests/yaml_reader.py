@@ -42,6 +42,13 @@ from applier.model import Json
 
 _TEMPLATE = f"this is an unrendered template; {RENDER_FIRST}, or put the value in quotes if the braces are meant"
 _UNQUOTED_BRACES = re.compile(r"""[^"'#]*\{[{%]""")
+_ADVICE = (
+    (r"^ *\t", "use spaces, not tabs"),
+    (r"^```", "remove the Markdown fence"),
+    (r"^\s*/[/*]", "comments start with `#` in YAML, and JSON has none"),
+    ("\xa0", "replace the no-break space on or above this line with a plain one"),
+    ("", "check the indentation and quotes"),
+)
 
 
 class _CollectionKey(Refusal):
@@ -221,8 +228,10 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> Refusal:
         if _UNQUOTED_BRACES.match(_source_line(text, suspect)):
             return Refusal(_TEMPLATE, suspect)
     context = f" ({error.context} from line {start})" if error.context and start != line else ""
-    advice = "use spaces, not tabs" if _source_line(text, line).lstrip(" ").startswith("\t") else None
-    return Refusal(f"not valid YAML: {error.problem}{context}; {advice or 'check the indentation and quotes'}", line)
+    # A broken line often shows only on the next one.
+    nearby = f"{_source_line(text, (line or 1) - 1)}\n{_source_line(text, line)}"
+    advice = next(advice for sign, advice in _ADVICE if re.search(sign, nearby, re.MULTILINE))
+    return Refusal(f"not valid YAML: {error.problem}{context}; {advice}", line)
 
 
 def _source_line(text: str, line: int | None) -> str:

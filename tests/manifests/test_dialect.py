@@ -50,8 +50,9 @@ def both_readings(kubectl_path, tmp_path, lines):
     path.write_text("apiVersion: example.com/v1\nkind: Probe\nmetadata: {name: p}\nspec:\n" + "".join(lines))
     kubeconfig.touch()
     command = [kubectl_path, "label", "--local", "-f", path, "x=y", "-o", "json", "--kubeconfig", kubeconfig]
-    done = subprocess.run(command, capture_output=True, timeout=120)
+    done = subprocess.run([*command, "-v=6"], capture_output=True, timeout=120)
     assert done.returncode == 0, done.stderr[:500]
+    assert b"http" not in done.stderr  # at this verbosity, any request is logged with its URL
     [ours] = load(path)
     return zip(lines, map(repr, ours["spec"]), map(repr, as_go_reads(done.stdout)["spec"]), strict=True)
 
