@@ -158,11 +158,12 @@ class _Loader(yaml.CSafeLoader):
     """Keeps the spelling of names such as `007`, `1.30` and `2024-01-01`."""
 
     def number(self, node: yaml.ScalarNode) -> object:
+        written = self.construct_scalar(node)
         for kind in (int, float):
             with suppress(ValueError):
-                if str(kind(node.value)) == node.value:
-                    return kind(node.value)
-        return node.value
+                if str(kind(written)) == written:
+                    return kind(written)
+        return written
 
 
 for _tag in ("int", "float", "timestamp", "value"):

@@ -6,7 +6,7 @@ import os
 import re
 import ssl
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,9 +26,15 @@ class KeyPair:
     where: str
 
 
+class _SharedContext(ssl.SSLContext):
+    def set_alpn_protocols(self, protocols: Iterable[str]) -> None:
+        """urllib3 calls this for each connection, but OpenSSL forbids changing a context that other threads use."""
+
+
 def tls_context(target: Target, key_pair: KeyPair | None = None) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it is strict, and refuses the CAs of many older clusters.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
+    ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate that is given as the CA
     context.hostname_checks_common_name = False
     if target.insecure:

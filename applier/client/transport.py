@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import base64
 import socket
+import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
@@ -75,13 +77,15 @@ class _Stream(Iterator[bytes]):
     def __init__(self, reply: Any, peer: str) -> None:
         self._reply, self._peer = reply, peer
         self._closed = False
+        self._reading = threading.Lock()
         with suppress(OSError):  # an empty reply may have closed it already
             reply.socket.settimeout(None)
 
     def __next__(self) -> bytes:
         try:
-            if not self._closed and (chunk := self._reply.read1(1 << 16)):
-                return bytes(chunk)
+            with self._reading:
+                if not self._closed and (chunk := self._reply.read1(1 << 16)):
+                    return bytes(chunk)
         except (HTTPError, OSError) as error:
             if not self._closed:
                 self.close()
@@ -93,7 +97,8 @@ class _Stream(Iterator[bytes]):
         if self._reply.connection:  # otherwise the reply has ended, and its connection serves another request
             with suppress(OSError):  # wakes a thread that is reading; TLS inside a proxy's TLS has one more layer
                 getattr(self._reply.socket, "socket", self._reply.socket).shutdown(socket.SHUT_RDWR)
-        self._reply.close()
+        with self._reading:
+            self._reply.close()
 
 
 def _open_pool(target: Target, proxy: Url | None, key_pair: KeyPair | None) -> HTTPConnectionPool:
@@ -139,6 +144,11 @@ def _adapted(base: Any) -> Any:
         def connect(self) -> None:
             super().connect()
             self.is_verified = True  # only silences a warning on each request; the SSLContext does the verifying
+
+        def request(self, *args: Any, **kwargs: Any) -> None:
+            # A server that hung up may have said why, in a reply or a TLS alert that is still there to read.
+            with suppress(ssl.SSLEOFError):
+                super().request(*args, **kwargs)
 
         def getresponse(self) -> Any:
             opened = self.sock  # a reply with `Connection: close` takes the socket away from the connection
