@@ -24,6 +24,16 @@ def dig(value: Any, *keys: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
+def maps(value: Any, *keys: str) -> list[Json]:
+    """The maps in the list at `dig(value, *keys)`, whatever else may be there."""
+    found = dig(value, *keys)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def is_terminating(obj: Json | None) -> bool:
+    return dig(obj, "metadata", "deletionTimestamp") is not None
+
+
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 

@@ -58,6 +58,7 @@ def _download(specs: Sequence[str], scratch: Path, progress: Progress) -> None:
 
     try:
         import rattler
+        from rattler.exceptions import SolverError
     except ImportError:
         raise ConnectError(f"the sandbox needs the extra `sandbox`: pip install py-rattler. {_ASSETS_HINT}") from None
 
@@ -71,7 +72,7 @@ def _download(specs: Sequence[str], scratch: Path, progress: Progress) -> None:
 
     try:
         asyncio.run(fetch())
-    except rattler.exceptions.SolverError as error:
+    except SolverError as error:
         raise ConnectError(
             f"conda-forge has no build of {' and '.join(specs)} for {rattler.Subdir.current()}. {_ASSETS_HINT}"
         ) from error

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from applier.sandbox.binaries import DEFAULT_VERSION, install, server_binaries
+from applier.sandbox.binaries import server_binaries
 from applier.sandbox.control_plane import ControlPlane
 
 KUBE_VERSION = os.environ.get("KUBE_VERSION")
@@ -23,10 +23,6 @@ _AUDIT_POLICY = {
         {"level": "Metadata"},
     ],
 }
-
-
-def kubectl_binary():
-    return install(f"kubectl-{DEFAULT_VERSION}", [f"kubernetes-client {DEFAULT_VERSION}.*"], print) / "kubectl"
 
 
 def eventually(check, seconds=30):
@@ -68,6 +64,11 @@ class Server:
             return None
         assert reply.status < 300, f"{method} {path}: {reply.status} {reply.data[:600]}"
         return reply.json()
+
+    def discovery(self):
+        versions = (f"application/json;g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1"))
+        headers = {"Authorization": f"Bearer {self.token}", "Accept": ",".join(versions), "User-Agent": "test"}
+        return self._http.request("GET", f"{self.url}/apis", headers=headers).json()["items"]
 
     def path(self, obj):
         api_version, kind, namespace, name = _identity(obj)

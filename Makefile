@@ -1,0 +1,46 @@
+# Every target sets up what it needs: a virtual environment here, and the servers in ~/.cache/applier.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+MATRIX_PYTHONS ?= 3.10 3.13
+MATRIX_SERVERS ?= 1.29 1.34
+
+.PHONY: demo test lint corpus matrix bench reference
+
+demo: $(VENV)/installed
+	$(BIN)/applier apply -f manifests-examples/ --sandbox
+
+# Tests mostly wait for their servers, so three workers suit two cores.
+test: $(VENV)/installed
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# CORPUS is a folder with one bundle of manifests in each subfolder.
+corpus: $(VENV)/installed
+	CORPUS="$(CORPUS)" $(BIN)/pytest -q -n 2 tests/corpus/check_bundles.py $(ARGS)
+
+# The interpreters come from conda-forge too.
+matrix: $(VENV)/installed
+	set -e; for python in $(MATRIX_PYTHONS); do \
+	  interpreter=$$($(BIN)/python -m tests.support.tools python $$python); \
+	  for server in $(MATRIX_SERVERS); do \
+	    echo "Python $$python, Kubernetes $$server"; \
+	    KUBE_VERSION=$$server $(MAKE) test PYTHON="$$interpreter" VENV=.venv-$$python; \
+	  done; \
+	done
+
+bench: $(VENV)/installed
+	$(BIN)/python -m benchmarks.run $(ARGS)
+
+reference: $(VENV)/installed
+	$(BIN)/python -m tests.support.reference > docs/commands.md
+
+$(VENV)/installed: pyproject.toml
+	"$(PYTHON)" -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,194 @@
+"""The verbs, on resources that are already mapped. Every path and every delete is built here and nowhere else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import quote
+
+from applier.client.types import Request, Response
+from applier.errors import ApiError, InputError, TransportError
+from applier.model import Json, Resource, dig
+
+PODS = Resource("v1", "Pod", "pods", namespaced=True)
+EVENTS = Resource("v1", "Event", "events", namespaced=True)
+NODES = Resource("v1", "Node", "nodes", namespaced=False)
+NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
+
+PAGE_SIZE = 500
+_LIST_RESTARTS = 5
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: list[Json]
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Api:
+    """With `dry_run`, every write is a server-side dry run. A reply that `send` allowed instead gives None."""
+
+    send: Callable[[Request], Response]
+    manager: str
+    dry_run: bool = False
+
+    @property
+    def rehearsal(self) -> Api:
+        return replace(self, dry_run=True)
+
+    def get(self, resource: Resource, namespace: str, name: str) -> Any:
+        return self.send(Request(method="GET", path=_path(resource, namespace, name))).data
+
+    def find(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        """Like `get`, with None for an object that is not there."""
+        try:
+            found: Json = self.get(resource, namespace, name)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return None
+        return found
+
+    def listing(
+        self,
+        resource: Resource,
+        namespace: str,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+        metadata_only: bool = False,
+        at_most: int | None = None,
+    ) -> Listing:
+        """Lists page by page, giving up near `at_most` objects. An empty namespace means all of them."""
+        selectors = {key: value for key, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+        first = Request(
+            method="GET",
+            path=_collection(resource, namespace),
+            query={"limit": str(min(at_most or PAGE_SIZE, PAGE_SIZE)), **selectors},
+            accept=_METADATA_ONLY if metadata_only else "application/json",
+        )
+        for _ in range(_LIST_RESTARTS):
+            try:
+                return self._pages(first, resource, at_most)
+            except ApiError as error:
+                if error.code != 410:  # an expired page token: only a new list is consistent
+                    raise
+        raise TransportError(f"the list of {resource.plural} kept expiring between pages")
+
+    def _pages(self, first: Request, resource: Resource, at_most: int | None) -> Listing:
+        items: list[Json] = []
+        request = first
+        while True:
+            page = self.send(request).data
+            for item in dig(page, "items", default=()):
+                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+                items.append(item)
+            token = dig(page, "metadata", "continue")
+            if not token or (at_most and len(items) >= at_most):
+                return Listing(items, complete=not token)
+            request = replace(first, query={**first.query, "continue": token})
+
+    def create(self, resource: Resource, body: Json) -> Any:
+        path = _collection(resource, _scope(resource, dig(body, "metadata", "namespace", default="")))
+        return self.send(Request(method="POST", path=path, query=self._write_query(), body=body)).data
+
+    def apply(self, resource: Resource, body: Json, *, force: bool = False) -> Response:
+        path = _path(resource, dig(body, "metadata", "namespace", default=""), dig(body, "metadata", "name"))
+        query = {**self._write_query(), **({"force": "true"} if force else {})}
+        kind = "application/apply-patch+yaml"
+        return self.send(Request(method="PATCH", path=path, query=query, body=body, content_type=kind))
+
+    def patch(self, resource: Resource, namespace: str, name: str, patch: Json | list[Json]) -> Any:
+        """A list is a JSON patch, a dict a merge patch."""
+        kind = "application/json-patch+json" if isinstance(patch, list) else "application/merge-patch+json"
+        path = _path(resource, namespace, name)
+        return self.send(
+            Request(method="PATCH", path=path, query=self._write_query(), body=patch, content_type=kind)
+        ).data
+
+    def delete(
+        self, resource: Resource, namespace: str, name: str, *, uid: str | None, grace_period: int | None = None
+    ) -> Any:
+        body = self._delete_options(uid, grace_period)
+        return self.send(Request(method="DELETE", path=_path(resource, namespace, name), body=body)).data
+
+    def evict(self, namespace: str, name: str, *, uid: str | None, grace_period: int | None = None) -> None:
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name, "namespace": namespace},
+            "deleteOptions": self._delete_options(uid, grace_period),
+        }
+        query = {"dryRun": "All"} if self.dry_run else {}
+        self.send(Request(method="POST", path=f"{_path(PODS, namespace, name)}/eviction", query=query, body=body))
+
+    def events(self, obj: Json) -> list[Json]:
+        """The events of one live object, oldest first."""
+        # Kubelets put a Node's name where its UID belongs.
+        about = "name={name},involvedObject.kind=Node" if obj["kind"] == "Node" else "uid={uid}"
+        fields = "involvedObject." + about.format_map(obj["metadata"])
+        events = self.listing(EVENTS, obj["metadata"].get("namespace", "default"), fields=fields).items
+        return sorted(events, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
+
+    def logs(self, namespace: str, name: str, **options: object) -> Iterator[str]:
+        """A Pod's log, line by line. `options` are the API's, such as `container` or `tailLines`."""
+        given = {key: value for key, value in options.items() if value is not None and value is not False}
+        query = {key: "true" if value is True else str(value) for key, value in given.items()}
+        path = f"{_path(PODS, namespace, name)}/log"
+        return _lines(self.send(Request(method="GET", path=path, query=query, accept="*/*", stream=True)).data or ())
+
+    def _write_query(self) -> dict[str, str]:
+        return {
+            "fieldManager": self.manager,
+            "fieldValidation": "Strict",
+            **({"dryRun": "All"} if self.dry_run else {}),
+        }
+
+    def _delete_options(self, uid: str | None, grace_period: int | None) -> Json:
+        # Without a policy, a Job's Pods would be orphaned.
+        options: Json = {"propagationPolicy": "Background"}
+        if uid is not None:
+            options["preconditions"] = {"uid": uid}
+        if grace_period is not None:
+            options["gracePeriodSeconds"] = grace_period
+        if self.dry_run:
+            options["dryRun"] = ["All"]  # a DELETE with a body ignores ?dryRun=All, and really deletes
+        return options
+
+
+def _path(resource: Resource, namespace: str, name: str) -> str:
+    return f"{_collection(resource, _scope(resource, namespace))}/{_segment(name)}"
+
+
+def _scope(resource: Resource, namespace: str) -> str:
+    if resource.namespaced and not namespace:
+        raise InputError(f"a {resource.kind} needs a namespace")
+    return namespace
+
+
+def _collection(resource: Resource, namespace: str) -> str:
+    version = "/".join(map(_segment, resource.api_version.split("/")))
+    scope = f"/namespaces/{_segment(namespace)}" if resource.namespaced and namespace else ""
+    return f"{'/apis' if '/' in version else '/api'}/{version}{scope}/{_segment(resource.plural)}"
+
+
+def _segment(name: object) -> str:
+    # An empty name would address the whole collection, and `..` the one above it.
+    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name or "%" in name or not name.isprintable():
+        raise InputError(f"{name!r} cannot be the name of an object or a namespace")
+    return quote(name, safe=":")
+
+
+def _lines(chunks: Iterator[bytes] | tuple[()]) -> Iterator[str]:
+    line = bytearray()
+    for chunk in chunks:
+        *ended, rest = chunk.split(b"\n")
+        for part in ended:
+            yield (line + part).decode(errors="replace")
+            line.clear()
+        line += rest
+    if line:
+        yield line.decode(errors="replace")

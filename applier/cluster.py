@@ -1,0 +1,230 @@
+"""The public client: single objects of any kind, built-in or custom, with retries."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from applier.client.api import NAMESPACES, Api
+from applier.client.mapper import Mapper
+from applier.client.retry import Predicate, RetryingClient
+from applier.client.types import Client
+from applier.clock import Clock
+from applier.engine.poller import INTERVAL
+from applier.engine.queue import Task, WorkQueue
+from applier.errors import ApplierError, InputError, RetryError
+from applier.manifests import load
+from applier.model import Json, Resource, dig
+from applier.rules.prunable import why_still_there
+
+JsonList = list[Json]  # inside Cluster, `list` is a method
+
+
+def connect(
+    *,
+    kubeconfig: str | os.PathLike[str] | None = None,
+    context: str | None = None,
+    server: str | None = None,
+    token: str | None = None,
+    certificate_authority: str | os.PathLike[str] | None = None,
+    insecure_skip_tls_verify: bool = False,
+    as_user: str | None = None,
+    as_groups: Sequence[str] = (),
+    request_timeout: float | None = 60,
+) -> Cluster:
+    """Finds the cluster and the credentials as kubectl does. It sends no request yet."""
+    from applier.client.client import open_client  # importing `kubernetes` takes a quarter of a second
+
+    return Cluster(
+        open_client(
+            kubeconfig=kubeconfig,
+            context=context,
+            server=server,
+            token=token,
+            certificate_authority=certificate_authority,
+            insecure_skip_tls_verify=insecure_skip_tls_verify,
+            as_user=as_user,
+            as_groups=as_groups,
+            request_timeout=request_timeout,
+        )
+    )
+
+
+class Cluster:
+    """Reads and writes objects as dicts, from any number of threads. It has none of the guards of `applier.delete`.
+
+    A `kind` is `Pod`, `Deployment.apps` or `apps/v1/Deployment`. Transient faults are retried, and so is an ApiError
+    that `retry` accepts; to fix the delay, `retry` may raise RetryError. With an ApiError that `allow` accepts, the
+    call returns None.
+    """
+
+    def __init__(self, client: Client, *, field_manager: str = "applier") -> None:
+        self.client = client
+        self._manager = field_manager
+        self._retrying = RetryingClient(client, concurrency=256)
+        self._mapper = Mapper(self._retrying)
+
+    def get(
+        self,
+        kind: str,
+        name: str,
+        *,
+        namespace: str | None = None,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+    ) -> Any:
+        return self._api(allow, retry).get(*self._place(kind, namespace), name)
+
+    def list(
+        self,
+        kind: str,
+        *,
+        namespace: str | None = None,
+        all_namespaces: bool = False,
+        labels: str | None = None,
+        fields: str | None = None,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+    ) -> JsonList:
+        """Every match, fetched in pages."""
+        resource, scope = self._place(kind, namespace)
+        return (
+            self._api(allow, retry)
+            .listing(resource, "" if all_namespaces else scope, labels=labels, fields=fields)
+            .items
+        )
+
+    def create(
+        self,
+        obj: Mapping[str, Any],
+        *,
+        dry_run: bool = False,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+    ) -> Any:
+        """If a reply is lost, the retry may meet "already exists", or with `generateName` make a second object."""
+        return self._api(allow, retry, dry_run).create(*self._placed(obj))
+
+    def apply(
+        self,
+        obj: Mapping[str, Any],
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+    ) -> Any:
+        """A plain server-side apply of one object, cleaned as `load` cleans it."""
+        (cleaned,) = load(obj)
+        return self._api(allow, retry, dry_run).apply(*self._placed(cleaned), force=force).data
+
+    def patch(
+        self,
+        kind: str,
+        name: str,
+        patch: Mapping[str, Any],
+        *,
+        namespace: str | None = None,
+        dry_run: bool = False,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+    ) -> Any:
+        """A JSON merge patch. It may not change what the object is."""
+        resource, scope = self._place(kind, namespace)
+        metadata = patch.get("metadata", {})
+        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        renames = not isinstance(metadata, Mapping) or metadata.get("name", name) != name
+        if renames or any(patch.get(key, value) != value for key, value in identity.items()):
+            raise InputError("a patch may not change apiVersion, kind or metadata.name")
+        return self._api(allow, retry, dry_run).patch(resource, scope, name, dict(patch))
+
+    def delete(
+        self,
+        kind: str,
+        name: str,
+        *,
+        namespace: str | None = None,
+        uid: str | None = None,
+        grace_period: int | None = None,
+        dry_run: bool = False,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+    ) -> None:
+        """Dependents follow in the background. With `uid`, a namesake that took the object's place is safe."""
+        self._api(allow, retry, dry_run).delete(*self._place(kind, namespace), name, uid=uid, grace_period=grace_period)
+
+    def evict(
+        self,
+        name: str,
+        *,
+        namespace: str | None = None,
+        uid: str | None = None,
+        grace_period: int | None = None,
+        dry_run: bool = False,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+    ) -> None:
+        """Evicts a Pod. A disruption budget that forbids it gives an ApiError with code 429."""
+        self._api(allow, retry, dry_run).evict(self._namespace(namespace), name, uid=uid, grace_period=grace_period)
+
+    def events(self, kind: str, name: str, *, namespace: str | None = None) -> JsonList:
+        """An object's events, oldest first."""
+        return self._api().events(self.get(kind, name, namespace=namespace))
+
+    def logs(
+        self,
+        name: str,
+        *,
+        namespace: str | None = None,
+        container: str | None = None,
+        follow: bool = False,
+        previous: bool = False,
+        tail: int | None = None,
+    ) -> Iterator[str]:
+        """A Pod's log lines, as they arrive."""
+        options = {"container": container, "follow": follow, "previous": previous, "tailLines": tail}
+        return self._api().logs(self._namespace(namespace), name, **options)
+
+    def create_namespace(self, name: str) -> None:
+        """It is no error if the namespace exists."""
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+        self.create(namespace, allow=lambda error: error.reason == "AlreadyExists")
+
+    def delete_namespace(self, name: str, *, timeout: float = 300) -> None:
+        """Deletes the namespace with all that it holds, and returns when it is gone."""
+        api = self._api(allow=lambda error: error.code in (404, 409))
+        uid = dig(api.get(NAMESPACES, "", name), "metadata", "uid")
+        if uid is None:
+            return
+        api.delete(NAMESPACES, "", name, uid=uid)
+
+        def check_gone() -> None:
+            live = api.get(NAMESPACES, "", name)
+            if dig(live, "metadata", "uid") == uid:
+                raise RetryError(f"timed out: namespace {name} is {why_still_there(live) or 'still there'}", INTERVAL)
+
+        task, clock = Task(check_gone), Clock()
+        WorkQueue([task], concurrency=1, clock=clock, deadline=clock.now() + timeout).run()
+        if task.state != "done":
+            raise ApplierError(str(task.error or f"timed out: namespace {name} is still there"))
+
+    def _api(self, allow: Predicate | None = None, retry: Predicate | None = None, dry_run: bool = False) -> Api:
+        return Api(partial(self._retrying.send, allow=allow, retry=retry), self._manager, dry_run)
+
+    def _namespace(self, namespace: str | None) -> str:
+        if namespace == "":  # an unset variable must not mean some other namespace, or all of them
+            raise InputError("the namespace is empty")
+        return namespace or self.client.namespace
+
+    def _place(self, kind: str, namespace: str | None) -> tuple[Resource, str]:
+        resource = self._mapper.resolve(kind)
+        return resource, self._namespace(namespace) if resource.namespaced else ""
+
+    def _placed(self, obj: Mapping[str, Any]) -> tuple[Resource, Json]:
+        if not obj.get("apiVersion") or not obj.get("kind"):
+            raise InputError("an object needs an apiVersion and a kind")
+        metadata = dict(obj.get("metadata") or {})
+        resource, namespace = self._place(f"{obj['apiVersion']}/{obj['kind']}", metadata.get("namespace"))
+        return resource, {**obj, "metadata": {**metadata, "namespace": namespace}}

@@ -1,0 +1,66 @@
+"""Finds out why an object is not ready, from its conditions, events, Pods and logs. All of it is best effort."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from applier.client.api import PODS, Api
+from applier.errors import ApiError, ApplierError
+from applier.model import Json, ObjectRef, dig, kind_of
+from applier.rules import causes
+from applier.rules.readiness import POD, health
+from applier.rules.selector import selector_text
+
+_MOST_EVENTS, _MOST_PODS, _LOG_LINES = 3, 2, 10
+
+Say = Callable[[str], None]
+
+
+def diagnose(api: Api, live: Json, say: Say) -> None:
+    """Says each finding as it comes, since the time may run out before the next."""
+    for line in causes.bad_conditions(live):
+        say(line)
+    _events(api, live, say, "event")
+    with suppress(ApplierError):
+        for pod in _unready_pods(api, live)[:_MOST_PODS]:
+            _pod(api, pod, say, is_subject=pod is live)
+
+
+def job_failures(api: Api, job: Json) -> list[str]:
+    try:
+        events = api.events(job)
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return []
+    return [event.get("message", "") for event in events if event.get("reason") in causes.JOB_FAILURES]
+
+
+def _events(api: Api, obj: Json, say: Say, label: str) -> None:
+    with suppress(ApplierError):
+        for line in causes.warnings(api.events(obj))[-_MOST_EVENTS:]:
+            say(f"{label} {line}")
+
+
+def _unready_pods(api: Api, live: Json) -> list[Json]:
+    if kind_of(live) == POD:
+        return [live]
+    selector = selector_text(dig(live, "spec", "selector")) if kind_of(live).group in ("apps", "batch") else ""
+    pods = api.listing(PODS, ObjectRef.of(live).namespace, labels=selector, at_most=100).items if selector else []
+    unready = (pod for pod in pods if health(pod).state != "ready")
+    return sorted(unready, key=lambda pod: not causes.pod_troubles(pod))
+
+
+def _pod(api: Api, pod: Json, say: Say, is_subject: bool) -> None:
+    ref = ObjectRef.of(pod)
+    for line in causes.pod_troubles(pod):
+        say(f"Pod {ref.name}: {line}")
+    if not is_subject:
+        _events(api, pod, say, f"Pod {ref.name}: event")
+    if crashed := causes.crashed_container(pod):
+        container, restarted = crashed
+        with suppress(ApplierError):
+            options = {"container": container, "previous": restarted, "tailLines": _LOG_LINES, "limitBytes": 16384}
+            lines = list(api.logs(ref.namespace, ref.name, **options))
+            say("\n".join([f"Pod {ref.name}: last log lines of {container}:", *(f"  | {line}" for line in lines)]))

@@ -1,0 +1,56 @@
+"""What a CRD says about its resources. It may come from the input, so nothing about its shape is assumed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from applier.model import GroupKind, Json, Resource, dig, maps
+
+
+def defined_kind(crd: Json) -> GroupKind:
+    return GroupKind(str(dig(crd, "spec", "group")), str(dig(crd, "spec", "names", "kind")))
+
+
+def defined_resource(crd: Json, api_version: str) -> Resource | None:
+    version, plural = _version(crd, api_version), dig(crd, "spec", "names", "plural")
+    if not version.get("served") or not isinstance(plural, str):
+        return None
+    has_status = dig(version, "subresources", "status") is not None
+    return Resource(api_version, defined_kind(crd).kind, plural, is_namespaced(crd), has_status=has_status)
+
+
+def is_namespaced(crd: Json) -> bool:
+    return bool(dig(crd, "spec", "scope") != "Cluster")
+
+
+def was_established(crd: Json) -> bool:
+    """If not, it never had a resource."""
+    return any(c.get("type") == "Established" and c.get("status") == "True" for c in maps(crd, "status", "conditions"))
+
+
+def undeclared_fields(crd: Json, body: Json) -> list[str]:
+    """Paths in a custom resource that the CRD's schema does not have."""
+    schema = dig(_version(crd, body["apiVersion"]), "schema", "openAPIV3Schema", default={})
+    return list(_undeclared(body, schema, "", is_resource=True))
+
+
+def _version(crd: Json, api_version: str) -> Json:
+    name = api_version.rpartition("/")[2]
+    return next((version for version in maps(crd, "spec", "versions") if version.get("name") == name), {})
+
+
+def _undeclared(value: Any, schema: Any, path: str, is_resource: bool = False) -> Iterator[str]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _undeclared(item, dig(schema, "items"), f"{path}[{index}]")
+    elif isinstance(value, dict) and isinstance(schema, dict):
+        is_resource = is_resource or bool(schema.get("x-kubernetes-embedded-resource"))
+        for key, part in value.items():
+            if is_resource and key in ("apiVersion", "kind", "metadata"):
+                continue
+            declared = dig(schema, "properties", key, default=schema.get("additionalProperties"))
+            if declared is not None:
+                yield from _undeclared(part, declared, f"{path}.{key}")
+            elif not schema.get("x-kubernetes-preserve-unknown-fields"):
+                yield f"{path}.{key}"

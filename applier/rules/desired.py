@@ -1,0 +1,43 @@
+"""From a manifest to the body that is sent."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from applier.model import DIGEST, PART_OF, SECRET, Json, dig, kind_of
+from applier.rules import fields
+
+
+def stamped(manifest: Json, set_id: str | None) -> Json:
+    """The manifest with our bookkeeping."""
+    body = with_metadata(manifest)
+    metadata = body["metadata"]
+    if kind_of(body) != SECRET:  # a Secret's digest would let its readers' guesses be checked
+        digest = hashlib.sha256(json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+        metadata["annotations"] = {**metadata.get("annotations", {}), DIGEST: digest[:32]}
+    if set_id:
+        metadata["labels"] = {**metadata.get("labels", {}), PART_OF: set_id}
+    if body["kind"] == "ClusterRole" and body.get("aggregationRule") and not body.get("rules"):
+        body.pop("rules", None)  # a controller fills them in, and `rules: []` would fight it
+    return body
+
+
+def set_of(live: Json) -> str | None:
+    found: str | None = dig(live, "metadata", "labels", PART_OF)
+    return found
+
+
+def set_we_joined(live: Json, manager: str) -> str | None:
+    """The set whose label we put on the object. A label that someone copied there does not count."""
+    is_ours = dig(fields.owned(live, manager), "f:metadata", "f:labels", f"f:{PART_OF}") is not None
+    return set_of(live) if is_ours else None
+
+
+def with_metadata(body: Json, **metadata: object) -> Json:
+    return {**body, "metadata": {**body["metadata"], **metadata}}
+
+
+def pinned(body: Json, live: Json) -> Json:
+    """A body that the server accepts only while the object is still as `live` shows it."""
+    return with_metadata(body, resourceVersion=live["metadata"]["resourceVersion"])

@@ -1,0 +1,133 @@
+"""Who owns which field: take-overs, and which conflicts are real."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from applier.errors import ApiError
+from applier.model import DIGEST, LAST_APPLIED, PART_OF, Json, dig
+from applier.rules import fields
+from applier.rules.desired import with_metadata
+from applier.rules.values import identical
+
+_BOOKKEEPING = {("f:metadata", "f:annotations", f"f:{DIGEST}"), ("f:metadata", "f:labels", f"f:{PART_OF}")}
+_STRATEGIES = {"Deployment": "strategy", "StatefulSet": "updateStrategy"}
+_MOST_NAMED = 10
+
+
+class Conflict(NamedTuple):
+    field: str
+    manager: str
+    subresource: str = ""
+
+
+def predecessors(live: Json, manager: str, named: Collection[str]) -> list[Json]:
+    """The entries that we take over: those of client-side `kubectl apply`, and of the managers that are named."""
+
+    def client_side(entry: Json) -> bool:
+        wrote_annotation = dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{LAST_APPLIED}") is not None
+        return entry.get("operation") == "Update" and (
+            wrote_annotation or entry["manager"] == "kubectl-client-side-apply"
+        )
+
+    others = (e for e in fields.entries(live) if e.get("manager") and not fields.is_ours(e, manager))
+    return [e for e in others if not e.get("subresource") and (e["manager"] in named or client_side(e))]
+
+
+def taken_over(live: Json, body: Json, manager: str, named: Collection[str]) -> Json | None:
+    """`live` with every field that the apply must be able to remove moved into our entry, or None if none is."""
+    old = predecessors(live, manager, named)
+    leftover = _leftover_default(live, body, manager)
+    if not old and not leftover:
+        return None
+    merged = [entry for entry in fields.entries(live) if fields.is_ours(entry, manager)] + old
+    # Tries of different API versions cannot be merged. Like kubectl, we let the others go.
+    version = merged[0]["apiVersion"] if merged else body["apiVersion"]
+    tries = [entry.get("fieldsV1") or {} for entry in merged if entry["apiVersion"] == version]
+    ours = {
+        "manager": manager,
+        "operation": "Apply",
+        "apiVersion": version,
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields.union([*tries, leftover]),
+    }
+    return with_metadata(live, managedFields=[ours, *(entry for entry in fields.entries(live) if entry not in merged)])
+
+
+def _leftover_default(live: Json, body: Json, manager: str) -> fields.Fields:
+    """A defaulted `rollingUpdate` has no owner, so no apply removes it, and it is invalid beside another type."""
+    name = _STRATEGIES.get(body["kind"]) if body["apiVersion"] == "apps/v1" else None
+    if name is None or dig(body, "spec", name, "type", default="RollingUpdate") == "RollingUpdate":
+        return {}
+    path = ("f:spec", f"f:{name}", "f:rollingUpdate")
+    default = dig(live, "spec", name, "rollingUpdate")
+    if default is None or dig(fields.owned_by_others(live, manager), *path) is not None:
+        return {}
+    return {path[0]: {path[1]: {path[2]: {".": {}, **fields.fields_of(default, None)}}}}
+
+
+def reported_conflicts(error: ApiError) -> list[Conflict]:
+    def conflict(cause: Json) -> Conflict:
+        names = re.findall(r'"([^"]*)"', cause.get("message", "")) or ["another manager"]
+        return Conflict(cause.get("field", ""), *names[:2])
+
+    return [conflict(cause) for cause in error.causes if cause.get("reason") == "FieldManagerConflict"]
+
+
+def real_conflicts(live: Json, forced: Json, manager: str, reported: list[Conflict]) -> list[Conflict]:
+    """Of the fields that the server's forced dry run took from others, those whose value it changed.
+
+    The server compares before defaulting, so it also reports `cpu: 0.5` against `500m`.
+    """
+    remaining = {_holder(entry): set(fields.members(entry.get("fieldsV1") or {})) for entry in fields.entries(forced)}
+    lost = [
+        (entry, path) for entry, path in _foreign_fields(live, manager) if path not in remaining.get(_holder(entry), ())
+    ]
+    if len(lost) < len(reported):
+        return reported  # the entries do not explain what the server saw
+    real = []
+    for entry, path in lost:
+        before, after = (fields.value_at(obj, entry["fieldsV1"], path) for obj in (live, forced))
+        renamed = before is None and entry.get("apiVersion") != live["apiVersion"]
+        if path not in _BOOKKEEPING and (renamed or not identical(before, after)):
+            real.append(_conflict(entry, path))
+    return real
+
+
+def predicted_conflicts(live: Json, prediction: Json, manager: str) -> list[Conflict]:
+    """The same for a prediction, whose entries are not up to date."""
+    conflicts = []
+    for entry, path in _foreign_fields(live, manager):
+        before, after = (fields.value_at(obj, entry["fieldsV1"], path) for obj in (live, prediction))
+        is_container = before == {} or dig(entry["fieldsV1"], *path)
+        if path not in _BOOKKEEPING and not is_container and not identical(before, after):
+            conflicts.append(_conflict(entry, path))
+    return conflicts
+
+
+def explain_conflicts(conflicts: list[Conflict]) -> str:
+    lines = [f"  {c.field}: {c.manager}" + (f" ({c.subresource})" if c.subresource else "") for c in conflicts]
+    if len(lines) > _MOST_NAMED:
+        lines[_MOST_NAMED:] = [f"  and {len(lines) - _MOST_NAMED} more"]
+    ways = ["remove these fields from the manifest", "overwrite them with --force-conflicts"]
+    if managers := sorted({conflict.manager for conflict in conflicts if not conflict.subresource}):
+        ways.append("inherit all of a manager's fields with " + " ".join(f"--take-over {name}" for name in managers))
+    return "\n".join(
+        ["conflict: other managers set these fields to other values:", *lines, f"Either {', or '.join(ways)}."]
+    )
+
+
+def _foreign_fields(live: Json, manager: str) -> Iterator[tuple[Json, fields.Path]]:
+    for entry in fields.entries(live):
+        if not fields.is_ours(entry, manager):
+            yield from ((entry, path) for path in fields.members(entry.get("fieldsV1") or {}))
+
+
+def _holder(entry: Json) -> tuple[str | None, ...]:
+    return tuple(entry.get(key) for key in ("manager", "operation", "subresource", "apiVersion"))
+
+
+def _conflict(entry: Json, path: fields.Path) -> Conflict:
+    return Conflict(fields.describe(path), entry.get("manager", "unknown"), entry.get("subresource", ""))

@@ -1,0 +1,41 @@
+"""An autoscaled workload keeps its live replica count."""
+
+from __future__ import annotations
+
+from applier.model import Json, ObjectRef, dig, group_of
+from applier.rules import fields
+from applier.rules.desired import pinned
+
+
+def scale_target(autoscaler: Json) -> ObjectRef:
+    target = [str(dig(autoscaler, "spec", "scaleTargetRef", key, default="")) for key in ("apiVersion", "kind", "name")]
+    return ObjectRef(group_of(target[0]), target[1], ObjectRef.of(autoscaler).namespace, target[2])
+
+
+def would_rescale(body: Json, live: Json, manager: str) -> bool:
+    wanted, current = dig(body, "spec", "replicas"), dig(live, "spec", "replicas")
+    if current is None:
+        return False
+    return _is_ours(live, manager) if wanted is None else bool(wanted != current)
+
+
+def scaled_by_controller(live: Json) -> bool:
+    """The trace that an autoscaler leaves, for users who may not list autoscalers."""
+    return any(
+        entry.get("manager") == "kube-controller-manager" and entry.get("subresource") == "scale"
+        for entry in fields.entries(live)
+    )
+
+
+def left_alone(body: Json, live: Json, manager: str) -> Json:
+    if not isinstance(body.get("spec"), dict):
+        return body
+    spec = {key: value for key, value in body["spec"].items() if key != "replicas"}
+    if not _is_ours(live, manager):
+        return {**body, "spec": spec}
+    # To drop a field that we own would reset it to its default, so we repeat it until the autoscaler takes it.
+    return pinned({**body, "spec": {**spec, "replicas": live["spec"]["replicas"]}}, live)
+
+
+def _is_ours(live: Json, manager: str) -> bool:
+    return dig(fields.owned(live, manager), "f:spec", "f:replicas") is not None

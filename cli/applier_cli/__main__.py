@@ -1,0 +1,3 @@
+from applier_cli.main import main
+
+main()

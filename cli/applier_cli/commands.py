@@ -1,0 +1,120 @@
+"""The commands. Each hands its flags, under the same names, to the library's verb."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import applier
+from applier_cli import options
+from applier_cli.running import run
+from applier_cli.sandbox import run_beside_sandbox
+
+
+class _Group(click.Group):
+    command_class = options.Command
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(applier.__version__, message="applier %(version)s")
+def cli() -> None:
+    """Make a Kubernetes cluster match a folder of manifests.
+
+    Every option can also be set in the environment: --max-prune as APPLIER_MAX_PRUNE.
+    """
+
+
+@cli.command()
+@options.files
+@options.dry_run
+@options.flag("--preflight", help="Preview first, and write nothing unless all of it passes.")
+@options.flag("--wait", help="Wait until everything is ready, prune only then, and wait until that is gone.")
+@options.selection
+@options.common
+def apply(**flags: Any) -> None:
+    """Apply manifests, and prune what has left them."""
+    run("apply", applier.apply, flags)
+
+
+@cli.command()
+@options.files
+@options.dry_run
+@options.selection
+@options.common
+def diff(**flags: Any) -> None:
+    """Show what apply would change. Exits 1 if anything would, and 2 on any error."""
+    run("diff", applier.preview, {**flags, "dry_run": flags["dry_run"] or "server"})
+
+
+@cli.command()
+@options.files
+@options.applyset
+@options.namespace
+@options.dry_run
+@options.flag("--wait", help="Wait until the objects are gone.")
+@options.force_after
+@options.force_cascade
+@options.field_manager
+@options.common
+def delete(**flags: Any) -> None:
+    """Delete the objects in manifests, or a whole set, as far as applier applied them."""
+    run("delete", applier.delete, flags)
+
+
+@cli.command()
+@options.applyset
+@options.namespace
+@options.flag("-A", "--all-namespaces", help="List the sets of every namespace.")
+@options.field_manager
+@options.common
+def status(**flags: Any) -> None:
+    """List the sets of a namespace, or one set's members and their health."""
+    run("status", applier.status, flags)
+
+
+@cli.command()
+@click.argument("nodes", metavar="NODE...", nargs=-1)
+@options.node_selector
+@options.text("--pod-selector", metavar="SELECTOR", help="Remove only the Pods with these labels.")
+@options.dry_run
+@options.flag("--ignore-daemonsets", help="Leave the Pods of DaemonSets running, rather than refuse.")
+@options.flag("--delete-emptydir-data", help="Also remove Pods whose emptyDir data is then lost.")
+@options.flag("--force", help="Also remove Pods that no controller will replace.")
+@options.text("--grace-period", metavar="SECONDS", type=int, help="Instead of each Pod's own.")
+@options.duration("--delete-after", "Delete Pods whose eviction a budget has blocked for this long.")
+@options.force_after
+@options.common
+def drain(**flags: Any) -> None:
+    """Cordon Nodes and evict their Pods."""
+    run("drain", applier.drain, flags)
+
+
+@cli.command()
+@click.argument("nodes", metavar="NODE...", nargs=-1)
+@options.node_selector
+@options.dry_run
+@options.common
+def uncordon(**flags: Any) -> None:
+    """Let Pods be scheduled on Nodes again."""
+    run("uncordon", applier.uncordon, flags)
+
+
+@cli.command(cls=click.Command, context_settings={"allow_interspersed_args": False})
+@options.kube_version
+@options.flag("--webhooks", help="Call admission webhooks. You must serve them yourself, on 127.0.0.1.")
+@click.argument("command", metavar="[-- COMMAND...]", nargs=-1)
+def sandbox(kube_version: str | None, webhooks: bool, command: tuple[str, ...]) -> None:
+    """Run a shell, or a command, with KUBECONFIG pointing at a throwaway API server."""
+    raise SystemExit(run_beside_sandbox(command, kube_version, webhooks))
+
+
+@cli.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script for shell completion, as in: source <(applier completion bash)."""
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    click.echo(completer(cli, {}, "applier", "_APPLIER_COMPLETE").source())

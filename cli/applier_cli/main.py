@@ -1,0 +1,29 @@
+"""The entry point: what concerns the process as a whole."""
+
+from __future__ import annotations
+
+import gc
+import io
+import signal
+import sys
+
+from applier_cli.commands import cli
+from applier_cli.running import Terminated
+
+
+def main() -> None:
+    # A run builds large trees of dicts and frees next to nothing, so frequent collections only rescan them.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, _terminate)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+    try:
+        cli(prog_name="applier")
+    finally:
+        gc.freeze()  # spares the exit a last collection
+
+
+def _terminate(*_: object) -> None:
+    raise Terminated

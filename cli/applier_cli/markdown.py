@@ -1,0 +1,105 @@
+"""A report as a pull-request comment. Text from manifests or the cluster appears only inside code."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Callable, Iterator
+
+from applier import Report, Result
+from applier_cli.formats import label, summary
+from applier_cli.terminal import harmless
+
+LIMIT = 65_000  # GitHub takes 65,536 characters. We count bytes, which are never fewer.
+_LONGEST_BLOCK = 10_000
+_ROOM_FOR_NOTICE = 300
+_DELETIONS = ("pruned", "deleted", "evicted", "replaced")
+
+
+def as_markdown(command: str, report: Report) -> str:
+    """The sections come in order of importance, so the cut takes the least important."""
+    outcome = summary(report) if report.objects or report.ok else "nothing was done"
+    parts = [f"### applier {command}{'' if report.ok else ' failed'}\n\n**{outcome}**\n"]
+    room, left_out = LIMIT - _ROOM_FOR_NOTICE - len(parts[0]), 0
+    for opening, items, closing in _sections(command, report):
+        kept: list[str] = []
+        room -= _size(opening) + _size(closing)
+        for item in items:
+            if _size(item) <= room:
+                kept.append(item)
+                room -= _size(item)
+            else:
+                left_out += 1
+        parts += [opening, *kept, closing] if kept else []
+    if left_out:
+        parts.append(
+            f"**This report was cut to fit {LIMIT:,} characters: {left_out} entries are left out.** `-o json` has all."
+        )
+    return "\n".join(parts).rstrip()
+
+
+def _sections(command: str, report: Report) -> Iterator[tuple[str, list[str], str]]:
+    def each(render: Callable[[Result], str], *actions: str) -> list[str]:
+        return [render(result) for result in report.objects if result.action in actions]
+
+    yield "#### Error\n", [_block(report.error)] if report.error else [], ""
+    deletions = each(_bullet, *_DELETIONS)
+    verb = "would be" if report.dry_run else "were"
+    yield (
+        f"> [!CAUTION]\n> **{len(deletions)} objects {verb} deleted or replaced**\n>",
+        [f"> {item}" for item in deletions],
+        "",
+    )
+    failures = [
+        f"{_bullet(result, brief=True)}\n\n{_block(result.message or '')}" for result in report.objects if not result.ok
+    ]
+    yield "#### Failures\n", failures, ""
+    yield "#### Warnings\n", [f"- {_code(warning)}" for warning in report.warnings], ""
+    yield "#### Changes\n", each(_folded_diff, "configured", "replaced"), ""
+    folded = {"created": ("created",), "kept or skipped": ("kept", "skipped")}
+    for title, actions in ({"found": ("unchanged",)} if command == "status" else folded).items():
+        items = each(_bullet, *actions)
+        yield f"<details><summary>{len(items)} {title}</summary>\n", items, "\n</details>\n"
+
+
+def _bullet(result: Result, brief: bool = False) -> str:
+    notes = [_code(result.source) if brief and result.source else "", "" if result.verified else "(unverified)"]
+    notes.append(_code(result.message) if result.message and not brief else "")
+    return " ".join(
+        filter(None, ["-", "not ready" if result.ready is False else result.action, _code(label(result)), *notes])
+    )
+
+
+def _folded_diff(result: Result) -> str:
+    title = f"{result.action} <code>{html.escape(_one_line(label(result)))}</code>"
+    body = _block(result.diff, "diff") if result.diff else ""
+    note = f"{_code(result.message)}\n\n" if result.message and result.ok else ""
+    return (
+        f"<details><summary>{title}{'' if result.verified else ' (unverified)'}</summary>\n\n{note}{body}\n</details>\n"
+    )
+
+
+def _block(text: str, language: str = "") -> str:
+    text = harmless(text)
+    if len(text) > _LONGEST_BLOCK:
+        text = f"{text[:_LONGEST_BLOCK]}\n... cut: {len(text) - _LONGEST_BLOCK:,} more characters"
+    fence = "``" + _longer_than_any_run(text)
+    return f"{fence}{language}\n{text}\n{fence}\n"
+
+
+def _code(text: str) -> str:
+    text = _one_line(text)[:1000]
+    ticks = _longer_than_any_run(text)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def _one_line(text: str) -> str:
+    return harmless(text).replace("\n", " ")
+
+
+def _longer_than_any_run(text: str) -> str:
+    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _size(part: str) -> int:
+    return len(part.encode()) + 1

@@ -1,0 +1,174 @@
+"""The flags, each defined once, and kubectl's ways of spelling them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+import applier
+from applier_cli.formats import as_json
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Command(click.Command):
+    """Accepts `--flag=true`, `--flag=false`, `-n=NAME` and a bare `--dry-run`, as kubectl does."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags = {name: p.name for p in self.params if isinstance(p, click.Option) and p.is_flag for name in p.opts}
+        plain: list[str] = []
+        switched_off = []
+        for arg in args:
+            name, equals, value = arg.partition("=")
+            if name in flags and value.lower() == "false":
+                switched_off.append(flags[name])
+            elif name in flags and value.lower() == "true":
+                plain.append(name)
+            elif equals and re.fullmatch("-[a-z]", name):
+                plain += [name, value]
+            else:
+                plain.append("--dry-run=server" if arg == "--dry-run" else arg)
+        wants_json = re.findall(r"(?:^| )(?:-o|--output)[ =]?(\w+)", " ".join(plain))[-1:] or [
+            os.getenv("APPLIER_OUTPUT")
+        ]
+        try:
+            rest = super().parse_args(ctx, plain)
+        except click.UsageError as error:
+            if wants_json == ["json"]:
+                click.echo(as_json(applier.Report(error=error.format_message())))
+            raise
+        ctx.params.update({name: False for name in switched_off if name in ctx.params})
+        return rest
+
+
+class _Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        import durationpy
+
+        text = str(value)
+        if re.fullmatch(r"\d+(\.\d+)?", text, re.ASCII):
+            return float(text)
+        if not re.fullmatch(r"(\d+(\.\d+)?(ms|s|m|h))+", text, re.ASCII):
+            self.fail(f"{text!r} is not a duration such as 30s, 5m or 1h30m", param, ctx)
+        return float(durationpy.from_str(text).total_seconds())
+
+
+class _Lines(click.Path):
+    """In an environment variable, several values go one to a line, since paths and groups may hold spaces."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [line.strip() for line in rv.splitlines() if line.strip()]
+
+
+def _option(*names: str, **settings: Any) -> Callable[[F], F]:
+    long_name = next(name for name in names if name.startswith("--")).partition("/")[0]
+    if settings.get("multiple"):
+        settings["type"] = _Lines(readable=False)
+    return click.option(*names, envvar="APPLIER_" + long_name[2:].upper().replace("-", "_"), **settings)
+
+
+def flag(*names: str, help: str, **settings: Any) -> Callable[[F], F]:
+    return _option(*names, is_flag=True, help=help, **settings)
+
+
+def text(*names: str, metavar: str, help: str, **settings: Any) -> Callable[[F], F]:
+    return _option(*names, metavar=metavar, help=help, **settings)
+
+
+def duration(name: str, help: str, default: str | None = None) -> Callable[[F], F]:
+    return _option(name, type=_Duration(), default=default, show_default=True, help=help)
+
+
+def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _dry_run_mode(ctx: click.Context, param: click.Parameter, value: str) -> str | bool:
+    modes: dict[str, str | bool] = {
+        "server": "server",
+        "client": "client",
+        "none": False,
+        "true": "server",
+        "false": False,
+    }
+    if value.lower() not in modes:
+        raise click.BadParameter(f"{value!r} is not server, client or none")
+    return modes[value.lower()]
+
+
+files = group(
+    text("-f", "--filename", "files", metavar="PATH", multiple=True, help="A file, a folder, a URL, or - for stdin."),
+    click.argument("more_files", metavar="", nargs=-1, type=click.Path(readable=False)),
+    text("-k", "--kustomize", metavar="DIR", multiple=True, help="A folder to run `kustomize build` on."),
+    _option("--recursive/--no-recursive", "-R", default=True, help="Read subfolders too, which is the default."),
+    text("--exclude", metavar="GLOB", multiple=True, help="Leave out the files and folders that match."),
+)
+namespace = text("-n", "--namespace", metavar="NAME", help="The namespace of the set, and of objects that name none.")
+applyset = text("--applyset", metavar="[secrets/|configmaps/]NAME", help="The set that the objects belong to.")
+field_manager = text(
+    "--field-manager", metavar="NAME", default="applier", show_default=True, help="Who owns the fields."
+)
+force_cascade = flag("--force-cascade", help="Delete a Namespace or a CRD even if it holds other objects.")
+force_after = duration("--force-after", "Delete with grace period 0 what is still terminating after this long.")
+node_selector = text("-l", "--selector", metavar="SELECTOR", help="Select Nodes by label instead of by name.")
+kube_version = text("--kube-version", metavar="X.Y", help="The sandbox's Kubernetes version.  [default: 1.34]")
+dry_run = text(
+    "--dry-run",
+    metavar="[=server|client|none]",
+    default="none",
+    callback=_dry_run_mode,
+    help="Show what would happen, and write nothing. `client` needs only the rights to get and list.",
+)
+selection = group(
+    namespace,
+    applyset,
+    text("-l", "--selector", metavar="SELECTOR", help="Apply only the objects with these labels, and prune by them."),
+    flag("--prune", help="Delete what we applied earlier and is no longer in the input. Needs --applyset or -l."),
+    text("--prune-allowlist", metavar="GROUP/VERSION/KIND", multiple=True, help="Prune only these kinds."),
+    flag("-A", "--all-namespaces", help="With -l, also prune in other namespaces, and cluster-scoped kinds."),
+    text(
+        "--max-prune", metavar="N", type=int, help="Refuse to prune more.  [default: 10, or half the members if more]"
+    ),
+    force_cascade,
+    flag("--adopt", help="Take objects from other sets, or a set from kubectl."),
+    text("--take-over", metavar="MANAGER", multiple=True, help="Inherit all fields of this manager, such as helm."),
+    flag("--force-conflicts", help="Overwrite fields that other managers set to other values."),
+    flag("--reapply", help="Send every object, even those proven unchanged."),
+    field_manager,
+    flag("--server-side", expose_value=False, help="Always on; accepted for kubectl's sake."),
+    flag("--sandbox", help="Use a throwaway API server instead of your cluster."),
+    kube_version,
+)
+common = group(
+    _option(
+        "-o", "--output", type=click.Choice(["text", "json", "markdown", "name"]), default="text", help="The format."
+    ),
+    flag("-v", "--verbose", help="Show unchanged objects, all diffs, and every request."),
+    duration("--timeout", "The limit for the whole run; 0 for none.", "5m"),
+    text("--concurrency", metavar="N", type=int, default=32, show_default=True, help="The most requests at once."),
+    text(
+        "--kubeconfig",
+        metavar="FILE",
+        type=click.Path(readable=False),
+        help="Instead of $KUBECONFIG or ~/.kube/config.",
+    ),
+    text("--context", metavar="NAME", help="The kubeconfig's context to use."),
+    text("--server", metavar="URL", help="The API server's address."),
+    text("--token", metavar="TOKEN", help="A bearer token."),
+    text("--certificate-authority", metavar="FILE", type=click.Path(readable=False), help="The server's CA."),
+    flag("--insecure-skip-tls-verify", help="Do not check the server's certificate."),
+    text("--as", "as_user", metavar="USER", help="The user to impersonate."),
+    text("--as-group", "as_groups", metavar="GROUP", multiple=True, help="A group to impersonate."),
+    duration("--request-timeout", "How long a request may go unanswered; 0 for ever.", "1m"),
+)

@@ -1,0 +1,70 @@
+"""The two ways into the sandbox: `--sandbox` and `applier sandbox`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import applier
+from applier_cli.terminal import Line, echo
+
+CONNECTION_FLAGS = {
+    "kubeconfig": "--kubeconfig",
+    "context": "--context",
+    "server": "--server",
+    "token": "--token",
+    "certificate_authority": "--certificate-authority",
+    "insecure_skip_tls_verify": "--insecure-skip-tls-verify",
+    "as_user": "--as",
+    "as_groups": "--as-group",
+}
+
+
+def connect_to_sandbox(
+    stack: ExitStack, version: str | None, namespace: str | None, source: applier.Manifests
+) -> applier.Cluster:
+    cluster = applier.connect(
+        kubeconfig=stack.enter_context(applier.start_sandbox(kube_version=version, on_progress=_say))
+    )
+    in_input = [obj["metadata"]["name"] for obj in source.by_gvk().get(("v1", "Namespace"), ())]
+    if namespace and namespace not in in_input:  # -n stands for a namespace that the real cluster has
+        cluster.create_namespace(namespace)
+    return cluster
+
+
+def run_beside_sandbox(command: Sequence[str], version: str | None, webhooks: bool) -> int:
+    # These outrank KUBECONFIG, and would send applier to the real cluster from inside the sandbox.
+    overrides = {"APPLIER_" + flag[2:].upper().replace("-", "_") for flag in CONNECTION_FLAGS.values()}
+    environment = {name: value for name, value in os.environ.items() if name not in overrides}
+    try:
+        with applier.start_sandbox(kube_version=version, webhooks=webhooks, on_progress=_say) as kubeconfig:
+            _say(f"KUBECONFIG={kubeconfig}" + ("" if command else "\nLeave this shell to end the sandbox."))
+            return _run(
+                command or [os.environ.get("SHELL") or "/bin/sh"], {**environment, "KUBECONFIG": str(kubeconfig)}
+            )
+    except applier.ApplierError as error:
+        echo([Line(f"error: {error}", "red")], err=True)
+        return 2
+    except KeyboardInterrupt as interruption:
+        return 130 if type(interruption) is KeyboardInterrupt else 143
+
+
+def _run(command: Sequence[str], environment: dict[str, str]) -> int:
+    try:
+        child = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        raise applier.InputError(f"cannot run {command[0]}: {error.strerror}") from None
+    # The terminal sends Ctrl-C to the child as well, and the child decides what it means.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        code = child.wait()
+    finally:
+        child.terminate()
+    return code if code >= 0 else 128 - code
+
+
+def _say(message: str) -> None:
+    echo([Line(message, dim=True)], err=True)
