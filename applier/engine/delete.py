@@ -13,7 +13,7 @@ from applier.engine.subject import Subject
 from applier.engine.sweep import Sweep, in_removal_order
 from applier.engine.targets import Target, place
 from applier.errors import RunStopped
-from applier.model import Json, Manifests, ObjectRef, Result
+from applier.model import Manifests, ObjectRef, Result
 from applier.rules.prunable import not_a_member, not_ours
 
 
@@ -32,12 +32,7 @@ def delete_manifests(run: Run, manifests: Manifests, options: DeleteOptions) -> 
         # Any version will do to delete an object.
         target.resource = run.mapper.catalog.preferred(target.ref.group_kind)
         target.result = _why_not_to_try(run, target)
-
-    def objection(live: Json) -> str | None:
-        reason = not_ours(live, run.manager)
-        return reason and f"{reason}, and applier deletes only what it applied"
-
-    sweep = Sweep(run, "deleted", objection, on_objection="failed", **vars(options))
+    sweep = Sweep(run, "deleted", partial(not_ours, manager=run.manager), insists=True, **vars(options))
     sweep.remove([target for target in targets if target.result is None])
 
 

@@ -10,7 +10,7 @@ from applier.engine.cascade import check_cascade
 from applier.engine.poller import Poller
 from applier.engine.removal import Ladder, Removal
 from applier.engine.run import Run
-from applier.engine.subject import ObjectTask, Subject
+from applier.engine.subject import ObjectFailed, ObjectTask, Subject
 from applier.model import CRD, NAMESPACE, PART_OF, Action, Json, ObjectRef, Result, dig, is_terminating
 from applier.rules import ordering
 from applier.rules.desired import set_of
@@ -28,7 +28,7 @@ class Sweep:
     run: Run
     action: Action
     objection: Callable[[Json], str | None]  # why an object is not ours to delete
-    on_objection: Action = "kept"
+    insists: bool = False  # whether the user named the objects, so that an objection is a failure
     releases: bool = False  # whether a keep annotation takes the object out of its set
     staying: Collection[ObjectRef] = ()  # the input, part of which a preview has not created
     force_cascade: bool = False
@@ -70,7 +70,9 @@ class Sweep:
             return subject.outcome(self.action, "already gone")
         if reason := self.objection(live):
             self.doomed.pop(subject.ref, None)
-            return subject.outcome(self.on_objection, reason)
+            if self.insists:
+                raise ObjectFailed(f"{reason}, and applier deletes only what it applied")
+            return subject.outcome("kept", reason)
         subject.live = live
         if is_terminating(live):
             is_awaited = wait or self.force_after is not None

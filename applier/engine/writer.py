@@ -60,7 +60,7 @@ class Writer:
         return after
 
     def predict(self, body: Json, live: Json) -> Json:
-        after = predicted(live, body, self.api.manager)
+        after = predicted(live, body, self.api.manager, keep_defaults=True)
         if not self.force and (conflicts := ownership.predicted_conflicts(live, after, self.api.manager)):
             raise _conflict(conflicts)
         return after

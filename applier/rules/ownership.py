@@ -59,7 +59,7 @@ def taken_over(live: Json, body: Json, manager: str, named: Collection[str]) -> 
 def _leftover_default(live: Json, body: Json, manager: str) -> fields.Fields:
     """A defaulted `rollingUpdate` has no owner, so no apply removes it, and it is invalid beside another type."""
     name = _STRATEGIES.get(body["kind"]) if body["apiVersion"] == "apps/v1" else None
-    if name is None or dig(body, "spec", name, "type", default="RollingUpdate") == "RollingUpdate":
+    if name is None or dig(body, "spec", name, "type") in (None, "", "RollingUpdate"):
         return {}
     path = ("f:spec", f"f:{name}", "f:rollingUpdate")
     default = dig(live, "spec", name, "rollingUpdate")

@@ -31,6 +31,7 @@ def showing_progress(verbose: bool) -> Iterator[Callable[[Event], None]]:
         yield _PlainProgress().show
     finally:
         log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
 
 
 def notice(event: Event) -> None:

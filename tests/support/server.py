@@ -165,7 +165,8 @@ class Server:
 def real_writes(events):
     def rehearsed(event):
         if event["verb"] == "delete":
-            return (event.get("requestObject") or {}).get("dryRun") == ["All"]
+            refused_unread = event["responseStatus"]["code"] == 403
+            return refused_unread or event["requestObject"].get("dryRun") == ["All"]
         return "dryRun=All" in event["requestURI"]
 
     writes = [event for event in events if event["verb"] not in ("get", "list", "watch") and not rehearsed(event)]

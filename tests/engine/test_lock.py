@@ -1,0 +1,113 @@
+import threading
+import time
+
+from tests.support import objects as o
+from tests.support import proxy as faults
+from tests.support.server import eventually
+
+SET = ["--applyset=s", "--prune", "--max-prune=100"]
+
+
+def lease(ns):
+    return ("coordination.k8s.io/v1", "Lease", ns, "applier.secret.s")
+
+
+def contents(server, ns):
+    members = server.list("v1", "ConfigMap", ns, labelSelector="applyset.kubernetes.io/part-of")
+    return {live["metadata"]["name"]: live["data"] for live in members}
+
+
+def test_simultaneous_runs_leave_exactly_one_input(applier, server, proxy):
+    queued = 0
+    for attempt in range(20):
+        if attempt % 5 == 0:  # sometimes the set is new, and its namespace with it
+            applier.namespace = o.unique("race")
+        ns = applier.namespace
+        inputs = [
+            {f"{prefix}{i}": {"by": f"{run}{attempt}"} for prefix in ("shared", run) for i in range(8)} for run in "ab"
+        ]
+        start, arrived = threading.Barrier(2), set()
+        # Both have looked at the lock before either takes it.
+        proxy.spoil = lambda e, start=start, arrived=arrived: _meet(start, arrived, e)
+        manifests = [
+            [o.namespace(ns), *(o.configmap(name, data=data) for name, data in wanted.items())] for wanted in inputs
+        ]
+        processes = [applier.through(proxy).start("apply", objects, *SET) for objects in manifests]
+        outcomes = [applier.finish(process).expect(0) for process in processes]
+        assert contents(server, ns) in inputs
+        queued += any("waiting for the set's lock" in outcome.err for outcome in outcomes)
+    assert queued == 20
+
+
+def _meet(barrier, arrived, exchange):
+    if exchange.command != "GET" and "/leases" in exchange.path and len(arrived) < 2:
+        arrived.add(object())
+        barrier.wait(60)
+
+
+def hold_at(proxy, name):
+    reached, go_on = threading.Event(), threading.Event()
+
+    def hold(exchange):
+        if exchange.command == "PATCH" and f"/{name}?" in exchange.path:
+            reached.set()
+            go_on.wait(90)
+
+    proxy.spoil = hold
+    return reached, go_on
+
+
+def test_next_run_goes_ahead_within_30_s_of_a_kill(applier, server, ns, proxy):
+    reached = threading.Event()
+    proxy.spoil = lambda e: (reached.set() or faults.stall) if e.command == "PATCH" and "/stuck?" in e.path else None
+    holder = applier.through(proxy).start("apply", [o.role("early"), o.configmap("stuck")], *SET)
+    assert reached.wait(60)
+    holder.kill()
+    holder.communicate()
+    outcome = applier.apply([o.configmap("next")], *SET, "--timeout=30s").expect(0)
+    assert outcome.actions == {"ConfigMap/next": "created", "Role/early": "pruned"} and "held by" in outcome.err
+
+
+def test_a_live_holder_keeps_the_lock_and_a_no_change_run_queues_behind_it(applier, server, ns, proxy):
+    applier.apply([o.configmap("c")], *SET).expect(0)
+    reached, go_on = hold_at(proxy, "c")
+    holder = applier.through(proxy).start("apply", [o.configmap("c", data={"a": "2"})], *SET)
+    assert reached.wait(60)
+    renewed = server.get(lease(ns))["spec"]["renewTime"]
+    with server.audit() as events:
+        applier.apply([o.configmap("c")], *SET, "--dry-run").expect(0)
+    assert not [event for event in events if "leases" in event["requestURI"] and event["verb"] == "get"]
+    assert "held by" in applier.apply([o.configmap("c")], *SET, "--timeout=1s").expect(1).json["error"]
+    revert = applier.start("apply", [o.configmap("c")], *SET)
+    eventually(lambda: server.get(lease(ns))["spec"]["renewTime"] != renewed)
+    go_on.set()
+    applier.finish(holder).expect(0)
+    assert applier.finish(revert).expect(0).actions == {"ConfigMap/c": "configured"}
+    assert contents(server, ns) == {"c": {"a": "1"}}
+
+
+def test_run_that_loses_its_lease_stops_writing(applier, server, ns, proxy):
+    reached, go_on = hold_at(proxy, "first")
+    process = applier.through(proxy).start("apply", [o.role("first"), o.configmap("second")], *SET)
+    assert reached.wait(60)
+    server.patch(lease(ns), {"spec": {"holderIdentity": "thief"}})
+    proxy.seen.clear()
+    eventually(lambda: any("/leases/" in seen.path for seen in proxy.seen))
+    time.sleep(0.5)
+    go_on.set()
+    assert "lost the set's lock" in applier.finish(process).expect(1).json["error"]
+    assert server.get(o.configmap("second", ns)) is None
+    assert server.get(lease(ns))["spec"]["holderIdentity"] == "thief"
+
+
+def test_run_that_cannot_renew_pauses_its_writes(applier, server, ns, proxy, monkeypatch):
+    monkeypatch.setattr("applier.engine.lock._TRUSTED_FOR", 0.5)
+
+    def spoil(exchange):
+        if exchange.command == "PATCH" and "/first?" in exchange.path:
+            time.sleep(1)
+        return faults.reset if b"renewTime" in exchange.body and exchange.command == "PATCH" else None
+
+    proxy.spoil = spoil
+    outcome = applier.through(proxy).apply([o.role("first"), o.configmap("second")], *SET, "--timeout=3s").expect(1)
+    assert outcome.actions["Role/first"] == "created" and server.get(o.configmap("second", ns)) is None

@@ -1,0 +1,219 @@
+import pytest
+
+from tests.support import objects as o
+from tests.support.server import real_writes
+
+CONTAINER = "spec.template.spec.containers.0"
+RECREATE = {"applier/recreate": "true"}
+A_AND_B = {"a": "1", "b": "2"}
+
+
+def scale(server, manifest, replicas):
+    server.patch(manifest, {"spec": {"replicas": replicas}}, "kube-controller-manager", "scale")
+
+
+def test_conflict_names_the_field_its_manager_and_the_ways_out(applier, server, ns):
+    manifest = o.deployment("d", ns, replicas=0)
+    applier.apply([manifest]).expect(0)
+    server.patch(
+        manifest,
+        [{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "hotfix"}],
+        "kubectl-edit",
+    )
+    message = applier.previewed([manifest])[1].expect(1).message("Deployment/d")
+    assert '.spec.template.spec.containers[name="main"].image: kubectl-edit' in message
+    assert "--force-conflicts" in message and "--take-over kubectl-edit" in message
+    assert applier.previewed([manifest], "--force-conflicts")[1].expect(0).actions == {"Deployment/d": "configured"}
+
+
+@pytest.mark.parametrize("how", [["apply", "--server-side"], ["apply"], ["create"]], ids=" ".join)
+def test_same_files_after_kubectl_are_unchanged(applier, server, ns, kubectl, how):
+    claim = {
+        "metadata": {"name": "data"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1024Mi"}}},
+    }
+    objects = [
+        o.deployment("d", ns),
+        o.service("s", ns),
+        o.binding("b", "r", ns),
+        o.job("j", ns),
+        o.secret("t", ns, a="1"),
+    ]
+    objects.append(o.workload("StatefulSet", "db", ns, serviceName="db", replicas=0, volumeClaimTemplates=[claim]))
+    kubectl(*how, "-f", applier.file(objects))
+    specs = [server.get(manifest).get("spec") for manifest in objects]
+    assert applier.apply(objects, "--dry-run=client").expect(0).json["summary"] == {"unchanged": 6}
+    assert applier.previewed(objects)[1].expect(0).json["summary"] == {"unchanged": 6}
+    assert [server.get(manifest).get("spec") for manifest in objects] == specs
+    with server.audit() as events:
+        applier.apply(objects).expect(0)
+    assert real_writes(events) == []
+
+
+def test_a_real_conflict_among_false_ones_is_the_only_one_named(applier, kubectl):
+    kubectl("apply", "--server-side", "-f", applier.file([o.deployment("d", replicas=0)]))
+    message = applier.apply([o.deployment("d", replicas=1)]).expect(1).message("Deployment/d")
+    assert ".spec.replicas: kubectl" in message and "fieldRef" not in message and "cpu" not in message
+
+
+def test_object_without_managed_fields_is_not_overwritten(applier, server, ns):
+    server.create(o.configmap("c", ns, {"a": "theirs"}))
+    server.patch(o.configmap("c", ns), {"metadata": {"managedFields": [{}]}})
+    assert ".data.a" in applier.apply([o.configmap("c")]).expect(1).message("ConfigMap/c")
+
+
+def test_client_side_fields_are_taken_over(applier, server, ns, kubectl):
+    kubectl("apply", "-f", applier.file([o.configmap("c", data=A_AND_B)]))
+    preview, real = applier.previewed([o.configmap("c")])
+    for outcome in (preview, real):
+        assert outcome.objects["ConfigMap/c"]["patch"] == [{"op": "remove", "path": "/data/b"}]
+        assert "kubectl-client-side-apply" in outcome.message("ConfigMap/c")
+    live = server.get(o.configmap("c", ns))
+    assert live["data"] == {"a": "1"} and list(live["metadata"]["annotations"]) == ["applier/digest"]
+
+
+def test_take_over_that_is_valid_only_once_old_fields_are_gone(applier, kubectl):
+    before = o.edited(o.deployment("d", replicas=0), f"{CONTAINER}.livenessProbe", {"httpGet": {"port": 80}})
+    kubectl("apply", "-f", applier.file([before]))
+    preview, real = applier.previewed([o.edited(before, f"{CONTAINER}.livenessProbe", {"exec": {"command": ["true"]}})])
+    assert preview.expect(0).objects["Deployment/d"]["patch"] == real.objects["Deployment/d"]["patch"]
+
+
+def test_take_over_still_respects_a_third_manager(applier, server, ns, kubectl):
+    kubectl("apply", "-f", applier.file([o.configmap("c", data=A_AND_B)]))
+    server.patch(o.configmap("c", ns), {"data": {"a": "theirs"}}, "rival")
+    for outcome in applier.previewed([o.configmap("c")]):
+        assert ".data.a: rival" in outcome.expect(1).message("ConfigMap/c")
+
+
+@pytest.mark.parametrize("write", ["create", "apply"])
+def test_take_over_from_helm(applier, server, ns, write):
+    getattr(server, write)(o.configmap("c", ns, {"a": "old", "b": "2"}), "helm")
+    server.patch(o.configmap("c", ns), {"data": {"c": "3"}}, "operator")
+    assert "--take-over helm" in applier.apply([o.configmap("c")]).expect(1).message("ConfigMap/c")
+    preview, real = applier.previewed([o.configmap("c")], "--take-over", "helm")
+    assert preview.expect(0).objects["ConfigMap/c"]["patch"] == real.objects["ConfigMap/c"]["patch"]
+    assert server.get(o.configmap("c", ns))["data"] == {"a": "1", "c": "3"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--force-conflicts"]])
+@pytest.mark.parametrize("autoscaler_in_input", [True, False])
+def test_autoscaled_replicas_are_left_alone(applier, server, ns, flags, autoscaler_in_input):
+    manifest, autoscaler = o.deployment("d", ns, replicas=2), o.autoscaler("d", ns)
+    others = [autoscaler] if autoscaler_in_input else []
+    server.create(autoscaler)
+    applier.apply([manifest, *others]).expect(0)
+    assert server.get(manifest)["spec"]["replicas"] == 2
+    scale(server, manifest, 5)
+    with server.audit() as events:
+        assert applier.apply([manifest, *others], *flags).expect(0).actions["Deployment/d"] == "unchanged"
+    assert real_writes(events) == []
+    applier.previewed([o.edited(manifest, f"{CONTAINER}.image", "example/app:2"), *others], *flags)[1].expect(0)
+    assert server.get(manifest)["spec"]["replicas"] == 5
+
+
+def test_autoscaler_is_recognised_without_the_right_to_list_it(applier, server, ns):
+    user = applier.limited(o.rule("get create patch", "deployments", "apps"))
+    manifest = o.deployment("d", ns, replicas=2)
+    user.apply([manifest]).expect(0)
+    scale(server, manifest, 5)
+    user.apply([manifest], "--force-conflicts").expect(0)
+    assert server.get(manifest)["spec"]["replicas"] == 5
+
+
+@pytest.mark.parametrize("first", ["applier", "kubectl"])
+def test_replicas_dropped_as_the_autoscaler_is_added(applier, server, ns, kubectl, first):
+    before = [o.deployment("d", replicas=4)]
+    applier.apply(before) if first == "applier" else kubectl("apply", "-f", applier.file(before))
+    applier.previewed([o.deployment("d"), o.autoscaler("d")])[1].expect(0)
+    assert server.get(o.deployment("d", ns))["spec"]["replicas"] == 4
+
+
+def test_replicas_return_when_the_autoscaler_is_pruned(applier, server, ns):
+    flags = ["--applyset=s", "--prune"]
+    applier.apply([o.deployment("d", replicas=1), o.autoscaler("d")], *flags).expect(0)
+    applier.apply([o.deployment("d", replicas=3)], *flags).expect(0)
+    assert server.get(o.deployment("d", ns))["spec"]["replicas"] == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "new"), [("Deployment", "strategy", "Recreate"), ("StatefulSet", "updateStrategy", "OnDelete")]
+)
+def test_strategy_changes_away_from_its_default(applier, server, ns, kind, field, new):
+    before = o.workload(kind, "w", ns, replicas=0)
+    applier.apply([before]).expect(0)
+    after = o.edited(before, f"spec.{field}", {"type": new})
+    preview, real = applier.previewed([after])
+    assert preview.expect(0).objects[f"{kind}/w"]["patch"] == real.objects[f"{kind}/w"]["patch"]
+    assert server.get(after)["spec"][field] == {"type": new}
+    assert applier.apply([after]).actions == {f"{kind}/w": "unchanged"}
+
+
+def claims(size):
+    return [
+        {
+            "metadata": {"name": "data"},
+            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}},
+        }
+    ]
+
+
+def reselected(manifest):
+    labels = {"app": "other"}
+    return o.edited(o.edited(manifest, "spec.selector.matchLabels", labels), "spec.template.metadata.labels", labels)
+
+
+STATEFUL = o.workload("StatefulSet", "x", replicas=0, serviceName="x", volumeClaimTemplates=claims("1Gi"))
+IMMUTABLE = {
+    "job": (o.job("x"), o.edited(o.job("x"), f"{CONTAINER}.image", "example/app:2")),
+    "selector": (o.deployment("x"), reselected(o.deployment("x"))),
+    "roleRef": (o.binding("x", "a"), o.binding("x", "b")),
+    "claims": (STATEFUL, o.edited(STATEFUL, "spec.volumeClaimTemplates", claims("2Gi"))),
+    "clusterIP": (o.service("x"), o.service("x", clusterIP="None")),
+    "configmap": (o.configmap("x", immutable=True), o.configmap("x", data={"a": "2"}, immutable=True)),
+    "pod": (o.pod("x"), o.edited(o.pod("x"), "spec.containers.0.command", ["x"])),
+}
+
+
+@pytest.mark.parametrize("case", IMMUTABLE)
+def test_immutable_change_is_explained_and_replaced_on_request(applier, server, ns, case):
+    before, after = (o.edited(manifest, "metadata.namespace", ns) for manifest in IMMUTABLE[case])
+    key = f"{before['kind']}/x"
+    applier.apply([before]).expect(0)
+    uid = server.uid(before)
+    message = applier.apply([after]).expect(1).message(key)
+    assert "cannot be changed" in message and "applier/recreate" in message and len(message) < 200
+    after = o.edited(after, "metadata.annotations", RECREATE)
+    assert applier.previewed([after])[1].expect(0).actions == {key: "replaced"}
+    assert server.uid(before) not in (uid, None)
+    assert applier.apply([after]).actions == {key: "unchanged"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (o.deployment("x"), o.deployment("x", replicas=-1)),
+        (o.deployment("x"), reselected(o.deployment("x", replicas=-1))),
+        (o.deployment("x"), reselected(o.deployment("x", replicaz=1))),
+        (o.deployment("x"), o.edited(o.deployment("x"), "spec.template.spec.dnsPolicy", "field is immutable")),
+        (STATEFUL, o.edited(IMMUTABLE["claims"][1], "spec.template.spec.containers.0.name", "Not Valid")),
+        (STATEFUL, o.edited(STATEFUL, "spec.podManagementPolicy", "Nonsense")),
+    ],
+)
+def test_recreate_deletes_nothing_for_a_mistake(applier, server, ns, before, after):
+    applier.apply([before]).expect(0)
+    with server.audit() as events:
+        applier.apply([o.edited(after, "metadata.annotations", RECREATE)]).expect(1)
+    assert not [event for event in events if event["verb"] == "delete"]
+
+
+def test_recreate_spares_claims_and_foreign_objects(applier, server, ns):
+    claim = o.obj("v1", "PersistentVolumeClaim", "x", ns, annotations=RECREATE, spec=claims("1Gi")[0]["spec"])
+    applier.apply([claim]).expect(0)
+    server.create(o.binding("x", "a", ns))
+    uids = [server.uid(claim), server.uid(o.binding("x", "a", ns))]
+    objects = [o.edited(claim, "spec.accessModes", ["ReadWriteMany"]), o.binding("x", "b", annotations=RECREATE)]
+    outcome = applier.apply(objects, "--force-conflicts").expect(1)
+    assert "never replaces" in outcome.message("PersistentVolumeClaim/x")
+    assert "not applied by applier" in outcome.message("RoleBinding/x")
+    assert uids == [server.uid(claim), server.uid(o.binding("x", "a", ns))]

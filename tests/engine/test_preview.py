@@ -1,0 +1,194 @@
+import jsonpatch
+import pytest
+
+from tests.support import objects as o
+from tests.support.command import MARKER
+from tests.support.server import real_writes
+from tests.support.webhook import webhook
+
+CONTAINER = "spec.template.spec.containers.0"
+
+
+def test_empty_cluster(applier, ns, group):
+    new = o.unique("new")
+    account = o.obj("v1", "ServiceAccount", "runner", ns)
+    objects = [o.namespace(new), o.deployment("d", new), o.crd(group), o.widget(group, "w", new), account]
+    objects += [o.pod("p", ns, serviceAccountName="runner"), o.configmap("kube-root-ca.crt-like", new)]
+    preview, _ = applier.previewed(objects)
+    assert set(preview.expect(0).actions.values()) == {"created"}
+    unverified = {key for key, result in preview.objects.items() if not result["verified"]}
+    assert unverified == {"Deployment/d", "Widget/w", "Pod/p", "ConfigMap/kube-root-ca.crt-like"}
+
+
+def test_typos_are_caught_on_an_empty_cluster(applier, group):
+    new = o.unique("new")
+    typos = [o.deployment("d", new, replicaz=1), o.service("s", new, type="Nope"), o.configmap("c", new + "x")]
+    objects = [o.namespace(new), o.crd(group), o.widget(group, "w", new, sizz=1), *typos]
+    preview, real = applier.previewed(objects)
+    assert preview.expect(1).json["summary"] == {"created": 2, "failed": 4}
+    assert preview.message("Widget/w") == real.message("Widget/w") == ".spec.sizz: no such field"
+
+
+def test_namesake_in_the_stand_in_namespace_does_not_matter(applier):
+    new = o.unique("new")
+    headless = o.service("kubernetes", new, clusterIP="None")
+    assert applier.apply([o.namespace(new), headless], "--dry-run").expect(0).json["summary"] == {"created": 2}
+
+
+def test_binding_to_a_role_of_the_same_input_as_a_non_admin(applier):
+    user = applier.limited(o.rule("get create patch", "roles rolebindings", o.RBAC), o.rule("get", "configmaps"))
+    preview, _ = user.previewed([o.binding("b", "r"), o.role("r")])
+    assert preview.expect(0).objects["RoleBinding/b"]["verified"] is False
+
+
+def test_resource_that_uses_its_crds_new_field(applier, group):
+    applier.apply([o.crd(group), o.widget(group, "w")]).expect(0)
+    preview, real = applier.previewed([o.crd(group, fields=["size", "more"]), o.widget(group, "w", size=1, more=2)])
+    assert (
+        preview.objects["Widget/w"]["patch"]
+        == real.objects["Widget/w"]["patch"]
+        == [{"op": "add", "path": "/spec/more", "value": 2}]
+    )
+
+
+def test_prune_take_over_and_recreate_write_nothing(applier, kubectl):
+    recreate = {"applier/recreate": "true"}
+    flags = ["--applyset=s", "--prune"]
+    kept = o.configmap("kept", annotations={"applier/keep": "true"})
+    applier.apply([o.configmap("old"), kept, o.job("j", annotations=recreate)], *flags).expect(0)
+    kubectl("apply", "-f", applier.file([o.configmap("theirs", data={"a": "1", "b": "2"})]))
+    changed_job = o.edited(o.job("j", annotations=recreate), f"{CONTAINER}.image", "example/app:2")
+    preview, _ = applier.previewed([o.configmap("theirs"), changed_job, o.service("new")], *flags)
+    assert preview.expect(0).actions == {
+        "ConfigMap/theirs": "configured",
+        "Service/new": "created",
+        "Job/j": "replaced",
+        "ConfigMap/kept": "kept",
+        "ConfigMap/old": "pruned",
+    }
+
+
+@pytest.mark.parametrize("mode", ["server", "client"])
+def test_one_change_shows_as_one_change(applier, mode):
+    applier.apply([o.deployment("d", replicas=0)]).expect(0)
+    after, flag = [o.deployment("d", replicas=3)], f"--dry-run={mode}"
+    patch = applier.run("diff", after, flag).expect(1).objects["Deployment/d"]["patch"]
+    assert patch == [{"op": "replace", "path": "/spec/replicas", "value": 3}]
+    lines = applier.run("diff", after, flag, output="text").out.splitlines()
+    assert lines[1:4] == ["      spec:", "    -   replicas: 0", "    +   replicas: 3"] and lines[4] == ""
+
+
+def test_diff_shows_no_defaults_and_its_patch_fits_the_live_object(applier, server, ns):
+    before = o.deployment("d", ns, replicas=0)
+    applier.apply([before]).expect(0)
+    after = o.edited(before, "spec.template.spec.initContainers", [{"name": "init", "image": "example/init"}])
+    after = o.edited(after, f"{CONTAINER}.env.0", ...)
+    text = applier.run("diff", [after], output="text").out
+    assert "image: example/init" in text and "name: MODE" in text and "terminationMessagePath" not in text
+    patched = jsonpatch.apply_patch(server.get(before), applier.run("diff", [after]).objects["Deployment/d"]["patch"])
+    applier.apply([after]).expect(0)
+    assert patched["spec"] == server.get(after)["spec"]
+
+
+def test_one_conflict_leaves_the_others_diffed(applier, server, ns):
+    applier.apply([o.configmap("a"), o.configmap("b")]).expect(0)
+    server.patch(o.configmap("a", ns), {"data": {"a": "theirs"}})
+    outcome = applier.run("diff", [o.configmap("a"), o.configmap("b", data={"a": "2"})]).expect(2)
+    assert outcome.actions == {"ConfigMap/a": "failed", "ConfigMap/b": "configured"}
+    assert outcome.objects["ConfigMap/b"]["patch"]
+
+
+def test_exit_codes_of_diff(applier):
+    applier.run("diff", [o.configmap("c")]).expect(1)
+    applier.apply([o.configmap("c")], "--dry-run").expect(0)
+    applier.apply([o.configmap("c")]).expect(0)
+    applier.run("diff", [o.configmap("c")]).expect(0)
+    applier.run("diff", [o.configmap("c", data={"a": "2"})], "--dry-run=none").expect(1)
+    applier.run("diff", [o.configmap("c")]).expect(0)
+
+
+def test_new_objects_get_one_line_unless_verbose(applier):
+    assert "a:" not in applier.run("diff", [o.configmap("c")], output="text").out
+    assert '+   a: "1"' in applier.run("diff", [o.configmap("c")], "-v", output="text").out
+
+
+def test_client_preview_needs_only_read_rights(applier, server, ns):
+    flags = ["--applyset=configmaps/s", "--prune"]
+    same = o.deployment("same", replicas=0)
+    applier.apply(
+        [o.configmap("gone"), o.configmap("edit", data={"a": "1", "b": "2"}), o.configmap("fight"), same], *flags
+    )
+    reader = applier.limited(o.rule("get list", "configmaps"), o.rule("get list", "deployments", "apps"))
+    objects = [o.configmap("edit", data={"a": "2"}), o.configmap("new"), o.configmap("fight"), same]
+    with server.audit() as events:
+        preview = reader.apply(objects, *flags, "--dry-run=client").expect(0)
+    assert {event["verb"] for event in events} <= {"get", "list"}
+    assert [key for key, result in preview.objects.items() if result["verified"]] == [
+        "ConfigMap/fight",
+        "Deployment/same",
+    ]
+    real = applier.apply(objects, *flags)
+    assert preview.actions == real.actions
+    assert preview.objects["ConfigMap/edit"]["patch"] == real.objects["ConfigMap/edit"]["patch"]
+    server.patch(o.configmap("fight", ns), {"data": {"a": "theirs"}}, "rival")
+    assert ".data.a: rival" in reader.apply(objects, *flags, "--dry-run=client").expect(1).message("ConfigMap/fight")
+
+
+def test_preflight_writes_nothing_unless_all_passes(applier, server):
+    with server.audit() as events:
+        outcome = applier.apply([o.configmap("c"), o.service("s", portz=1)], "--preflight", "--applyset=s").expect(1)
+    assert real_writes(events) == [] and "nothing was written" in outcome.json["error"]
+    outcome = applier.apply([o.configmap("c")], "--preflight").expect(0)
+    assert (outcome.json["dryRun"], outcome.actions) == (False, {"ConfigMap/c": "created"})
+
+
+FORMATS = ["text", "json", "markdown", "name"]
+
+
+@pytest.mark.parametrize("output", FORMATS)
+def test_secret_from_client_side_kubectl_stays_hidden(applier, kubectl, output):
+    # The fixture searches every output for the marker.
+    kubectl("apply", "-f", applier.file([o.secret("s", changes=MARKER, goes=MARKER, stays=MARKER)]))
+    after = [o.secret("s", changes=MARKER + "2", comes=MARKER, stays=MARKER), o.secret("new", a=MARKER)]
+    applier.hidden.append(o.b64(MARKER + "2"))
+    for flags in (["--dry-run=client"], ["--dry-run"], []):
+        outcome = applier.apply(after, "-v", *flags, output=output).expect(0)
+        if output == "text":
+            changes = [line.strip() for line in outcome.out.splitlines()]
+            assert {"-   changes: *** (before)", "+   changes: *** (after)", "-   goes: *** (before)"} <= set(changes)
+            assert "stays" not in outcome.out
+
+
+@pytest.mark.parametrize("output", FORMATS)
+@pytest.mark.parametrize(
+    "content",
+    [
+        "stringData: {pin: 73519246}",
+        f"stringData: {MARKER}",
+        f"data: [{MARKER}]",
+        f"stringData: {{a: {{b: {MARKER}}}}}",
+        f"stringData:\n  a: {MARKER}: oops",
+        f'stringData:\n  a: "{MARKER}',
+        f"stringData:\n  a: *{MARKER}",
+        f"data: {{a: {MARKER}}}",
+        f"stringData: {{a: {MARKER}}}\ntype: kubernetes.io/dockerconfigjson",
+        f"stringData: {{.dockerconfigjson: {MARKER}}}\ntype: kubernetes.io/dockerconfigjson",
+        f"stringdata: {{a: {MARKER}}}",
+        f"stringData: {{a: b}}\ntype: {{a: {MARKER}}}",
+    ],
+)
+def test_broken_secret_stays_hidden(applier, content, output):
+    applier.hidden.append("73519246")
+    outcome = applier.apply(f"apiVersion: v1\nkind: Secret\nmetadata: {{name: s}}\n{content}\n", "-v", output=output)
+    assert outcome.code in (1, 2) and ".yaml:" in outcome.out + outcome.err
+
+
+def test_secret_that_a_webhook_quotes_stays_hidden(applier, server, ns):
+    with webhook(server, ns) as hook:
+        hook.verdict = lambda obj: {
+            "allowed": False,
+            "status": {"message": f"rejected {obj['data']}, that is {MARKER} and x9"},
+            "warnings": [f"saw {MARKER}"],
+        }
+        outcome = applier.apply([o.secret("s", a=MARKER, short="x9")], "-v").expect(1)
+    assert "that is *** and ***" in outcome.message("Secret/s")
