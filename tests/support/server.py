@@ -142,8 +142,8 @@ class Server:
         eventually(lambda: self.call("POST", review, {"spec": spec})["status"]["allowed"])
 
     @contextmanager
-    def audit(self):
-        """Gives a list that, after the block, holds the audit events of applier's requests in it."""
+    def audit(self, agent="applier"):
+        """Gives a list that, after the block, holds the audit events of the requests that `agent` made in it."""
         events = []
         with (self.plane.folder / "audit.log").open() as log:
             log.seek(0, os.SEEK_END)
@@ -154,8 +154,8 @@ class Server:
             chunks = []
             eventually(lambda: chunks.append(log.read()) or marker in "".join(chunks))
         lines = [line for line in "".join(chunks).split("\n")[:-1] if line.startswith('{"kind":"Event"')]
-        events.extend(e for e in map(json.loads, lines) if e.get("userAgent", "").startswith("applier"))
-        assert events, "the audit log saw no request of applier's, so it can prove nothing"
+        events.extend(e for e in map(json.loads, lines) if e.get("userAgent", "").startswith(agent))
+        assert events, f"the audit log saw no request from {agent}, so it can prove nothing"
 
     def restart(self):
         self.plane.stop("kube-apiserver")

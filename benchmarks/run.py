@@ -1,0 +1,102 @@
+"""Times applier beside kubectl, each on fresh API servers, and prints the medians as Markdown."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.stand import Sample, stand
+from benchmarks.workload import write_objects, write_workload
+from tests.support.objects import configmap, namespace
+
+PRUNING = ["--prune", "--applyset", "bench"]
+
+
+def workload(folder, tool, round_trip, flags=(), apps=200):
+    """Each case starts from the state that the one before left."""
+    original, changed = write_workload(folder / f"{apps}", apps), write_workload(folder / f"{apps}-changed", apps, 10)
+    with stand(round_trip) as on:
+        yield "first apply", on.measure(tool, "apply", original, *flags)
+        yield "no change", on.measure(tool, "apply", original, *flags)
+        if tool == "applier" or not flags:  # kubectl diff has no --applyset
+            yield "diff, 10 changed", on.measure(tool, "diff", changed, *flags, expect=[1])
+        yield "10 changed", on.measure(tool, "apply", changed, *flags)
+
+
+def bundle(path, tool, round_trip):
+    with stand(round_trip) as on:
+        runs = [on.measure(tool, "apply", path, expect=[0, 1] if tool == "kubectl" else [0])]
+        if on.exit_code:  # kubectl needs a second run where a bundle has CRDs and their resources
+            runs.append(on.measure(tool, "apply", path))
+        seconds, requests, megabytes = zip(*runs, strict=True)
+        yield "first apply", Sample(sum(seconds), sum(requests), max(megabytes))
+        yield "no change", on.measure(tool, "apply", path)
+
+
+def small(folder, tool):
+    path = write_workload(folder / "1", 1)
+    with stand(30) as on:
+        yield "first apply", on.measure(tool, "apply", path)
+        for _ in range(3):  # kubectl has cached discovery by now
+            yield "no change", on.measure(tool, "apply", path)
+
+
+def crowded(folder):
+    with stand(30) as on, ThreadPoolExecutor(8) as pool:
+        for name in ("empty", "crowded"):
+            on.server.create(namespace(name))
+        list(pool.map(lambda number: on.server.create(configmap(f"other-{number}", "crowded")), range(10_000)))
+        for round_ in range(5):
+            for name in ("empty", "crowded"):
+                path = write_objects(folder / "five.yaml", [configmap(f"ours-{round_}-{i}", name) for i in range(5)])
+                yield f"{name} namespace", on.measure("applier", "apply", path)
+
+
+def suites(folder, bundle_path):
+    """By name: a title, whether kubectl takes part, and a function from the tool to its measurements."""
+    for trip, where in ((30, "30 ms"), (0, "loopback")):
+        yield "plain", f"1,010 objects, {where}", True, lambda tool, trip=trip: workload(folder, tool, trip)
+        yield "prune", f"with `--prune --applyset`, {where}", True, lambda tool, trip=trip: workload(folder, tool, trip, PRUNING)
+        if bundle_path:
+            yield "bundle", f"{bundle_path.name}, {where}", True, lambda tool, trip=trip: bundle(bundle_path, tool, trip)
+    yield "small", "6 objects, 30 ms", True, lambda tool: small(folder, tool)
+    yield "large", "10,100 objects, 30 ms", False, lambda tool: workload(folder, tool, 30, apps=2000)
+    yield "crowded", "5 ConfigMaps, 30 ms", False, lambda tool: crowded(folder)
+
+
+def row(title, ours, theirs):
+    mine, other = (Sample(*map(statistics.median, zip(*s, strict=True))) if s else None for s in (ours, theirs))
+    spread = f"{mine.seconds:.2f} ({min(s.seconds for s in ours):.2f} to {max(s.seconds for s in ours):.2f})"
+    cells = [f"{other.seconds:.2f}", f"**{other.seconds / mine.seconds:.1f}**"] if other else ["", ""]
+    both = [" / ".join(f"{getattr(s, field):,.0f}" for s in (mine, other) if s) for field in ("requests", "megabytes")]
+    return f"| {' | '.join([title, spread, *cells, *both])} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", help="some of plain,prune,bundle,small,large,crowded")
+    parser.add_argument("--bundle", type=Path, help="a folder of real manifests, such as kube-prometheus")
+    parser.add_argument("--without-kubectl", action="store_true")
+    options = parser.parse_args()
+    print("| case | applier, s | kubectl, s | times faster | requests, ours / kubectl's | peak MB, ours / kubectl's |")
+    print("|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, title, compared, measure in suites(Path(folder), options.bundle):
+            if options.only and name not in options.only.split(","):
+                continue
+            samples = defaultdict(lambda: defaultdict(list))
+            for _ in range(options.runs):
+                for tool in ["applier", "kubectl"] if compared and not options.without_kubectl else ["applier"]:
+                    for case, sample in measure(tool):
+                        samples[case][tool].append(sample)
+            for case, by_tool in samples.items():
+                print(row(f"{title}: {case}", by_tool["applier"], by_tool["kubectl"]))
+            sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

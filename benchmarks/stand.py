@@ -1,0 +1,57 @@
+"""A fresh API server behind a delay, and the measurement of one command against it."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.server import running_server, write_kubeconfig
+from tests.support.tools import kubectl_binary
+
+# A child's peak memory starts at its parent's, so a bare interpreter does the starting.
+_STOPWATCH = """
+import os, sys, time
+began = time.perf_counter()
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
+_, status, usage = os.wait4(pid, 0)
+print([time.perf_counter() - began, usage.ru_maxrss, os.waitstatus_to_exitcode(status)])
+"""
+
+
+class Sample(NamedTuple):
+    seconds: float
+    requests: int
+    megabytes: float
+
+
+class Stand:
+    def __init__(self, server, kubeconfig):
+        self.server, self._kubeconfig = server, kubeconfig
+
+    def measure(self, tool, verb, path, *flags, expect=(0,)):
+        if tool == "kubectl":
+            program = [kubectl_binary(), verb, "--server-side", "-R", "--cache-dir", self.server.plane.folder / "cache"]
+        else:
+            program = [Path(sys.executable).with_name("applier"), verb]
+        command = [sys.executable, "-S", "-c", _STOPWATCH, *program, "-f", path, "--kubeconfig", self._kubeconfig, *flags]
+        with self.server.audit(tool) as requests:
+            done = subprocess.run(command, capture_output=True, text=True, env={"PATH": os.environ["PATH"], "KUBECTL_APPLYSET": "true"})
+        seconds, peak, self.exit_code = json.loads(done.stdout)
+        assert self.exit_code in expect, f"{tool} {verb} exited {self.exit_code}: {done.stderr[-2000:]}"
+        return Sample(seconds, len(requests), peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+@contextmanager
+def stand(round_trip_ms):
+    with ExitStack() as stack:
+        server = stack.enter_context(running_server(controllers=False))
+        url = server.url
+        if round_trip_ms:
+            command = [sys.executable, "-m", "benchmarks.delay", url.rpartition(":")[2], str(round_trip_ms)]
+            relay = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            stack.callback(relay.kill)
+            url = f"https://127.0.0.1:{int(relay.stdout.readline())}"
+        yield Stand(server, write_kubeconfig(server.plane.folder / "bench", url, server.ca, {"token": server.token}))
