@@ -59,9 +59,19 @@ def suites(folder, bundle_path):
     """By name: a title, whether kubectl takes part, and a function from the tool to its measurements."""
     for trip, where in ((30, "30 ms"), (0, "loopback")):
         yield "plain", f"1,010 objects, {where}", True, lambda tool, trip=trip: workload(folder, tool, trip)
-        yield "prune", f"with `--prune --applyset`, {where}", True, lambda tool, trip=trip: workload(folder, tool, trip, PRUNING)
+        yield (
+            "prune",
+            f"with `--prune --applyset`, {where}",
+            True,
+            lambda tool, trip=trip: workload(folder, tool, trip, PRUNING),
+        )
         if bundle_path:
-            yield "bundle", f"{bundle_path.name}, {where}", True, lambda tool, trip=trip: bundle(bundle_path, tool, trip)
+            yield (
+                "bundle",
+                f"{bundle_path.name}, {where}",
+                True,
+                lambda tool, trip=trip: bundle(bundle_path, tool, trip),
+            )
     yield "small", "6 objects, 30 ms", True, lambda tool: small(folder, tool)
     yield "large", "10,100 objects, 30 ms", False, lambda tool: workload(folder, tool, 30, apps=2000)
     yield "crowded", "5 ConfigMaps, 30 ms", False, lambda tool: crowded(folder)

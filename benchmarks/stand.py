@@ -15,7 +15,8 @@ from tests.support.tools import kubectl_binary
 _STOPWATCH = """
 import os, sys, time
 began = time.perf_counter()
-pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
+silence = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[silence])
 _, status, usage = os.wait4(pid, 0)
 print([time.perf_counter() - began, usage.ru_maxrss, os.waitstatus_to_exitcode(status)])
 """
@@ -36,9 +37,22 @@ class Stand:
             program = [kubectl_binary(), verb, "--server-side", "-R", "--cache-dir", self.server.plane.folder / "cache"]
         else:
             program = [Path(sys.executable).with_name("applier"), verb]
-        command = [sys.executable, "-S", "-c", _STOPWATCH, *program, "-f", path, "--kubeconfig", self._kubeconfig, *flags]
+        command = [
+            sys.executable,
+            "-S",
+            "-c",
+            _STOPWATCH,
+            *program,
+            "-f",
+            path,
+            "--kubeconfig",
+            self._kubeconfig,
+            *flags,
+        ]
         with self.server.audit(tool) as requests:
-            done = subprocess.run(command, capture_output=True, text=True, env={"PATH": os.environ["PATH"], "KUBECTL_APPLYSET": "true"})
+            done = subprocess.run(
+                command, capture_output=True, text=True, env={"PATH": os.environ["PATH"], "KUBECTL_APPLYSET": "true"}
+            )
         seconds, peak, self.exit_code = json.loads(done.stdout)
         assert self.exit_code in expect, f"{tool} {verb} exited {self.exit_code}: {done.stderr[-2000:]}"
         return Sample(seconds, len(requests), peak / (2**20 if sys.platform == "darwin" else 2**10))

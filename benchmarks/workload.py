@@ -19,7 +19,9 @@ def write_objects(path, objects):
 def write_workload(folder, apps, changed=0):
     """The first `changed` services get a new image. Namespaces sort first, so kubectl needs only one run too."""
     homes = [f"team-{number // APPS_PER_NAMESPACE}" for number in range(apps)]
-    namespaces = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in dict.fromkeys(homes)]
+    namespaces = [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in dict.fromkeys(homes)
+    ]
     write_objects(folder / "00-namespaces.yaml", namespaces)
     for number, home in enumerate(homes):
         name = f"app-{number:05}"
@@ -52,4 +54,7 @@ def _service(name, namespace, tag):
             "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": pod},
         },
     }
-    return [{"apiVersion": version, "kind": kind, "metadata": metadata, **rest} for (version, kind), rest in contents.items()]
+    return [
+        {"apiVersion": version, "kind": kind, "metadata": metadata, **rest}
+        for (version, kind), rest in contents.items()
+    ]

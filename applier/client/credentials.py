@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from time import time
 
-from applier.client.auth_provider import AuthProvider
 from applier.client.exec_plugin import ExecPlugin
 from applier.client.kubeconfig import Section
 from applier.client.target import Target
@@ -78,6 +77,8 @@ def credentials_for(target: Target) -> Credentials:
         login = f"{user.text('username')}:{user.text('password')}".encode()
         return Credentials(replace(base, authorization=f"Basic {base64.b64encode(login).decode()}"))
     if user.section("auth-provider"):
+        from applier.client.auth_provider import AuthProvider  # the package's loader is slow to import
+
         provider = AuthProvider(user.section("auth-provider"))
         return Credentials(None, lambda: _for_a_while(base, _bearer(provider.token(), user)))
     if user.section("exec") and not base.key_pair:

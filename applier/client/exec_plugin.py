@@ -10,11 +10,11 @@ import base64
 import json
 import math
 import os
+import re
 import subprocess
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
-
-from kubernetes.config.dateutil import parse_rfc3339
 
 from applier.client.kubeconfig import Section
 from applier.client.target import Target
@@ -103,7 +103,7 @@ def _expiry(status: Section) -> float:
     if not (written := status.text("expirationTimestamp")):
         return math.inf
     with suppress(ValueError, OverflowError):
-        return float(parse_rfc3339(written).timestamp())
+        return datetime.strptime(re.sub(r"\.\d+", "", written), "%Y-%m-%dT%H:%M:%S%z").timestamp()
     raise status.error("`expirationTimestamp` is not an RFC 3339 time")
 
 

@@ -21,7 +21,6 @@ from applier.rules.prunable import reason_not_to_replace, why_still_there
 from applier.rules.readiness import health
 from applier.rules.unchanged import changes_nothing, proven_unchanged, same_digest
 
-_ESTABLISH_POLL = 0.1
 _CRD_SETTLES = 3.0  # for so long after a CRD's update, its conditions and the schema in use may be the old ones
 
 
@@ -203,10 +202,14 @@ class Application:
         if state == "failed" and is_final:
             raise ObjectFailed(reason)
         if state != "ready":
-            raise RetryError(reason, _ESTABLISH_POLL)
+            # Usually a matter of milliseconds, but seconds on a busy or replicated server, and a CRD can be large.
+            raise RetryError(reason, min(0.1 + self._elapsed() / 2, 1.0))
 
     def _is_settling(self) -> bool:
-        return self._run.clock.now() - (self._first_attempt or 0) < _CRD_SETTLES
+        return self._elapsed() < _CRD_SETTLES
+
+    def _elapsed(self) -> float:
+        return self._run.clock.now() - (self._first_attempt or 0)
 
     def _taken_over(self, live: Json) -> Json | None:
         return ownership.taken_over(live, self.target.manifest, self._run.manager, self._policy.take_over)

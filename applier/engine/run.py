@@ -130,7 +130,8 @@ class Run:
             if about:
                 self.emit("done" if task.state == "done" else "waiting", str(task.error or ""), about)
 
-        self.queue(tasks).run(on_change)
+        # Each thread costs a TLS handshake, which a short batch does not earn back.
+        self.queue(tasks, most_threads=max(16, len(tasks) // 4)).run(on_change)
         if unfinished := next((task for task in tasks if task.state != "done"), None):
             raise RunStopped(self._timed_out(str(unfinished.error or "")))
         return [task.value for task in tasks]
@@ -138,10 +139,9 @@ class Run:
     def call(self, call: Callable[[], T], *, about: str | None = None) -> T:
         return self.gather([call], about=about)[0]
 
-    def queue(self, tasks: Sequence[Task], deadline: float | None = None) -> WorkQueue:
-        return WorkQueue(
-            tasks, concurrency=self.settings.concurrency, clock=self.clock, deadline=deadline or self.deadline
-        )
+    def queue(self, tasks: Sequence[Task], *, deadline: float | None = None, most_threads: int = 256) -> WorkQueue:
+        threads = min(self.settings.concurrency, most_threads)
+        return WorkQueue(tasks, concurrency=threads, clock=self.clock, deadline=deadline or self.deadline)
 
     def perform(self, phase: str, tasks: Sequence[ObjectTask], *, until_failure: bool = False) -> None:
         """Runs the tasks, and gives each subject its result."""

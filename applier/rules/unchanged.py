@@ -50,6 +50,8 @@ def _holds(wanted: Any, live: Any, owned: fields.Fields, key: str, parent: str, 
         return False  # reordering takes no ownership
     for step, value in ours.items():
         if step in owned:
+            if isinstance(value, str) and value == theirs.get(step) and not owned[step]:
+                continue  # most fields, so worth sparing the call
             if not _holds(value, theirs.get(step), owned[step], step[2:], key, compare):
                 return False
         elif not (compare.built_in and value in (None, []) and theirs.get(step) is None):  # these own nothing

@@ -6,6 +6,7 @@ import gc
 import io
 import signal
 import sys
+from importlib.util import find_spec, module_from_spec
 
 from applier_cli.commands import cli
 from applier_cli.running import Terminated
@@ -14,6 +15,7 @@ from applier_cli.running import Terminated
 def main() -> None:
     # A run builds large trees of dicts and frees next to nothing, so frequent collections only rescan them.
     gc.set_threshold(200_000)
+    _skip_eager_imports("kubernetes")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -23,6 +25,16 @@ def main() -> None:
         cli(prog_name="applier")
     finally:
         gc.freeze()  # spares the exit a last collection
+
+
+def _skip_eager_imports(package: str) -> None:
+    """Registers a package without running its `__init__`, so that only the submodules in use are imported.
+
+    That of `kubernetes` does nothing but import them all, with requests, oauthlib and pydantic: a quarter of a
+    second. The library cannot do this, since its caller may use the rest of the package.
+    """
+    if package not in sys.modules and (spec := find_spec(package)):
+        sys.modules[package] = module_from_spec(spec)
 
 
 def _terminate(*_: object) -> None:
