@@ -168,14 +168,9 @@ class _Apply:
 
     def _tasks(self, applications: Sequence[Application]) -> list[ObjectTask]:
         run = self._run
-        needed = {other for a in applications for other in (a.target.its_crd, *a.target.depends_on)}
-        for a in applications:
-            stands_alone = a.target not in needed and not a.target.depends_on and a.target.ref.group_kind != CRD
-            a.target.result = a.step() if a.unchanged and stands_alone else None
         tasks = {
             a.target: ObjectTask(a.step, stage(a.target.ref), holds=a.target.ref.group_kind == CRD, subject=a.target)
             for a in applications
-            if a.target.result is None
         }
         gates: dict[Target, ObjectTask] = {}
         poller = Poller(run)
@@ -188,7 +183,7 @@ class _Apply:
                 gates[needed].after = [tasks[needed]]
             return gates[needed]
 
-        for application in (a for a in applications if a.target in tasks):
+        for application in applications:
             target = application.target
             # An object does not share the failure of a Namespace that exists anyway.
             containers = [target.its_crd, target.its_namespace if application.in_new_namespace else None]
