@@ -34,10 +34,8 @@ def is_exempt(obj: Json) -> bool:
 def health(obj: Json) -> Health:
     if is_terminating(obj):
         return _pending("it is being deleted")
-    generation, observed = dig(obj, "metadata", "generation"), str(dig(obj, "status", "observedGeneration"))
-    # Some operators write the number as a string, and some write a hash, which says nothing.
-    if generation is not None and observed.isdecimal() and int(observed) != generation:
-        return _pending(f"its controller has not seen generation {generation} yet")
+    if behind := _behind(obj, obj.get("status")):
+        return behind
     for condition in maps(obj, "status", "conditions"):
         if _is(condition, "True") and condition.get("type") in ("Reconciling", "Stalled"):
             return Health("pending" if condition["type"] == "Reconciling" else "failed", describe(condition))
@@ -56,6 +54,14 @@ def age(obj: Json) -> float:
 
 def _pending(reason: str) -> Health:
     return Health("pending", reason)
+
+
+def _behind(obj: Json, report: object) -> Health | None:
+    generation, observed = dig(obj, "metadata", "generation"), str(dig(report, "observedGeneration"))
+    # Some operators write the number as a string, and some write a hash, which says nothing.
+    if generation is not None and observed.isdecimal() and int(observed) != generation:
+        return _pending(f"its controller has not seen generation {generation} yet")
+    return None
 
 
 def _condition(obj: Json, kind: str) -> Json:
@@ -179,6 +185,8 @@ def _api_service(obj: Json) -> Health:
 
 def _by_ready_condition(obj: Json) -> Health:
     ready = _condition(obj, "Ready")
+    if behind := _behind(obj, ready):  # many operators keep the generation on the condition alone
+        return behind
     return _pending(describe(ready)) if _is(ready, "False") or _is(ready, "Unknown") else READY
 
 

@@ -1,0 +1,55 @@
+name: applier
+description: Preview, apply or check a folder of Kubernetes manifests
+branding:
+  icon: upload-cloud
+  color: blue
+
+inputs:
+  path:
+    description: The files or folders of manifests, one to a line.
+    required: true
+  mode:
+    description: preview (writes nothing), apply, or sandbox (applies to a throwaway API server, and needs no cluster).
+    default: preview
+  applyset:
+    description: The name of the set. With it, objects that have left the manifests are pruned.
+  namespace:
+    description: The namespace of the set, and of objects that name none.
+  kubeconfig:
+    description: The text of a kubeconfig, from a secret. Without it, the job's own kubeconfig is used.
+  wait:
+    description: In mode apply, wait until everything is ready.
+    default: "true"
+  args:
+    description: More flags, separated by white space.
+  comment:
+    description: Post the report on the pull request. The job needs the permission pull-requests write.
+    default: "false"
+
+outputs:
+  report:
+    description: The path of the report, as Markdown.
+    value: ${{ steps.applier.outputs.report }}
+
+# Inputs reach the scripts through the environment, so that none of them is ever read as shell code.
+runs:
+  using: composite
+  steps:
+    - id: applier
+      shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/action/run.sh"
+      env:
+        INPUT_PATH: ${{ inputs.path }}
+        INPUT_MODE: ${{ inputs.mode }}
+        INPUT_APPLYSET: ${{ inputs.applyset }}
+        INPUT_NAMESPACE: ${{ inputs.namespace }}
+        INPUT_KUBECONFIG: ${{ inputs.kubeconfig }}
+        INPUT_WAIT: ${{ inputs.wait }}
+        INPUT_ARGS: ${{ inputs.args }}
+    - if: ${{ !cancelled() && inputs.comment == 'true' && github.event.pull_request && steps.applier.outputs.report }}
+      shell: bash
+      run: gh pr comment "$PULL_REQUEST" --edit-last --create-if-none --body-file "$REPORT"
+      env:
+        GH_TOKEN: ${{ github.token }}
+        PULL_REQUEST: ${{ github.event.pull_request.html_url }}
+        REPORT: ${{ steps.applier.outputs.report }}

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# The body of action.yml. Installs applier from the action's own checkout, once a job, and becomes it.
+set -euo pipefail
+
+kubeconfig=$INPUT_KUBECONFIG
+unset INPUT_KUBECONFIG
+
+flags=(--output markdown)
+package=$GITHUB_ACTION_PATH
+case $INPUT_MODE in
+  preview) flags+=(--dry-run) ;;
+  apply) flags+=("--wait=$INPUT_WAIT") ;;
+  sandbox) flags+=(--sandbox) package+='[sandbox]' ;;
+  *) echo "::error title=applier::mode is preview, apply or sandbox" && exit 2 ;;
+esac
+while IFS= read -r path; do
+  [ -z "$path" ] || flags+=(--filename "$path")
+done <<<"$INPUT_PATH"
+[ -z "$INPUT_APPLYSET" ] || flags+=(--prune --applyset "$INPUT_APPLYSET")
+[ -z "$INPUT_NAMESPACE" ] || flags+=(--namespace "$INPUT_NAMESPACE")
+set -f # the flags are split into words, but not expanded
+# shellcheck disable=SC2206
+flags+=($INPUT_ARGS)
+
+venv=$RUNNER_TEMP/applier-venv
+if ! grep -qsxF "$package" "$venv/installed"; then
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$package"
+  echo "$package" >>"$venv/installed"
+fi
+
+if [ -n "$kubeconfig" ]; then
+  exec 9< <(printf '%s\n' "$kubeconfig") # a pipe, so that the credentials never touch the disk
+  export APPLIER_KUBECONFIG=/dev/fd/9
+fi
+
+report=$(mktemp "$RUNNER_TEMP/applier-report.XXXXXX")
+echo "report=$report" >>"$GITHUB_OUTPUT"
+# With exec, a cancelled job's signal reaches applier, which reports and releases its lock.
+exec "$venv/bin/applier" apply "${flags[@]}" > >(tee "$report")
