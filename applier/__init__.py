@@ -3,7 +3,16 @@
 from applier.api import apply, delete, drain, preview, prune, status, uncordon, wait
 from applier.client.types import Client, Request, Response
 from applier.cluster import Cluster, connect
-from applier.errors import ApiError, ApplierError, ConnectError, InputError, Interrupted, RetryError, TransportError
+from applier.errors import (
+    ApiError,
+    ApplierError,
+    ConnectError,
+    InputError,
+    Interrupted,
+    RetryError,
+    TransportError,
+    UnknownKindError,
+)
 from applier.manifests import load
 from applier.model import Event, Manifests, Report, Result
 from applier.sandbox.control_plane import start_sandbox
@@ -25,6 +34,7 @@ __all__ = [
     "Result",
     "RetryError",
     "TransportError",
+    "UnknownKindError",
     "apply",
     "connect",
     "delete",

@@ -21,6 +21,7 @@ from applier.engine import drain as draining
 from applier.engine import status as listing
 from applier.engine import wait as waiting
 from applier.engine.prune import PruneOptions
+from applier.engine.prune import prune as run_prune
 from applier.engine.removal import Ladder
 from applier.engine.run import DryRun, Run, Settings
 from applier.errors import InputError
@@ -82,7 +83,7 @@ def apply(
     settings = _settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
     work = partial(applying.apply, manifests=load(source), options=options)
     if preflight and not settings.dry_run:
-        client, began = client or connect(), time.monotonic()
+        began = time.monotonic()
         rehearsal = _run(client, replace(settings, dry_run="server"), work)
         if not rehearsal.ok:
             return replace(rehearsal, error=rehearsal.error or "the preflight failed, so nothing was written")
@@ -97,6 +98,7 @@ def _previewing(verb: Callable[P, Report]) -> Callable[P, Report]:
         return verb(*args, **kwargs)
 
     preview.__wrapped__ = verb  # type: ignore[attr-defined]
+    preview.__qualname__ = "preview"  # where pickle looks for it
     return preview
 
 
@@ -123,11 +125,10 @@ def prune(
 ) -> Report:
     """Deletes what we applied to `applyset`, or under `selector`, and is not in `source`. It applies nothing."""
     pruning = _prune_options(applyset, selector, True, prune_allowlist, all_namespaces, max_prune, force_cascade)
-    options = applying.ApplyOptions(
-        applyset=applyset, selector=selector, prune=pruning, adopt=False, wait=wait, prune_only=True
-    )
+    assert pruning is not None
     settings = _settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
-    return _run(client, settings, partial(applying.apply, manifests=load(source), options=options))
+    work = partial(run_prune, manifests=load(source), options=pruning, selector=selector, name=applyset, wait=wait)
+    return _run(client, settings, work)
 
 
 def delete(
@@ -176,13 +177,12 @@ def status(
     client: Connection = None,
     namespace: str | None = None,
     all_namespaces: bool = False,
-    field_manager: str = "applier",
     timeout: float | None = 300,
     concurrency: int = 32,
     on_event: OnEvent = None,
 ) -> Report:
     """The members of `applyset` with their health or, without it, the parents of the namespace's sets."""
-    settings = _settings(namespace, field_manager, timeout, concurrency, on_event)
+    settings = _settings(namespace, "applier", timeout, concurrency, on_event)
     if applyset is None:
         return _run(client, settings, partial(listing.list_sets, all_namespaces=all_namespaces))
     _require(not all_namespaces, "a set lives in one namespace: use -n with --applyset, not -A")
@@ -238,8 +238,10 @@ def uncordon(
 
 
 def _run(client: Connection, settings: Settings, work: Callable[[Run], None]) -> Report:
-    connection = connect() if client is None else client
-    return Run(connection.client if isinstance(connection, Cluster) else connection, settings).execute(work)
+    if client is None:
+        with connect() as cluster:
+            return _run(cluster, settings, work)
+    return Run(client.client if isinstance(client, Cluster) else client, settings).execute(work)
 
 
 def _settings(

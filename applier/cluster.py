@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from applier.client.api import NAMESPACES, Api
+from applier.client.api import NAMESPACES, Api, LogLines
 from applier.client.mapper import Mapper
 from applier.client.retry import Predicate, RetryingClient
-from applier.client.types import Client
+from applier.client.types import Client, Request, Response
 from applier.clock import Clock
 from applier.engine.poller import INTERVAL
 from applier.engine.queue import Task, WorkQueue
-from applier.errors import ApplierError, InputError, RetryError
+from applier.errors import ApiError, ApplierError, InputError, RetryError
 from applier.manifests import load
 from applier.model import Json, Resource, dig
 from applier.rules.prunable import why_still_there
+from applier.rules.redaction import without_quotations
 
 JsonList = list[Json]  # inside Cluster, `list` is a method
 
@@ -57,14 +58,23 @@ class Cluster:
 
     A `kind` is `Pod`, `Deployment.apps` or `apps/v1/Deployment`. Transient faults are retried, and so is an ApiError
     that `retry` accepts; to fix the delay, `retry` may raise RetryError. With an ApiError that `allow` accepts, the
-    call returns None.
+    call's result is empty.
     """
 
-    def __init__(self, client: Client, *, field_manager: str = "applier") -> None:
+    def __init__(self, client: Client) -> None:
         self.client = client
-        self._manager = field_manager
         self._retrying = RetryingClient(client, concurrency=256)
         self._mapper = Mapper(self._retrying)
+
+    def __enter__(self) -> Cluster:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the client's connections, if it has a `close`."""
+        getattr(self.client, "close", lambda: None)()
 
     def get(
         self,
@@ -74,8 +84,8 @@ class Cluster:
         namespace: str | None = None,
         allow: Predicate | None = None,
         retry: Predicate | None = None,
-    ) -> Any:
-        return self._api(allow, retry).get(*self._place(kind, namespace), name)
+    ) -> Json:
+        return self._api(allow, retry).get(*self._place(kind, namespace), name) or {}
 
     def list(
         self,
@@ -89,6 +99,8 @@ class Cluster:
         retry: Predicate | None = None,
     ) -> JsonList:
         """Every match, fetched in pages."""
+        if "" in (labels, fields):  # an unset variable must not match everything
+            raise InputError("a selector is empty; pass None to match everything")
         resource, scope = self._place(kind, namespace)
         return (
             self._api(allow, retry)
@@ -100,25 +112,29 @@ class Cluster:
         self,
         obj: Mapping[str, Any],
         *,
+        field_manager: str = "applier",
         dry_run: bool = False,
         allow: Predicate | None = None,
         retry: Predicate | None = None,
-    ) -> Any:
+    ) -> Json:
         """If a reply is lost, the retry may meet "already exists", or with `generateName` make a second object."""
-        return self._api(allow, retry, dry_run).create(*self._placed(obj))
+        return self._api(allow, retry, dry_run, field_manager).create(*self._placed(_json(obj))) or {}
 
     def apply(
         self,
         obj: Mapping[str, Any],
         *,
         force: bool = False,
+        field_manager: str = "applier",
         dry_run: bool = False,
         allow: Predicate | None = None,
         retry: Predicate | None = None,
-    ) -> Any:
+    ) -> Json:
         """A plain server-side apply of one object, cleaned as `load` cleans it."""
-        (cleaned,) = load(obj)
-        return self._api(allow, retry, dry_run).apply(*self._placed(cleaned), force=force).data
+        cleaned, *others = load(_json(obj))
+        if others:
+            raise InputError("Cluster.apply takes one object; for a List, use applier.apply")
+        return self._api(allow, retry, dry_run, field_manager).apply(*self._placed(cleaned), force=force).data or {}
 
     def patch(
         self,
@@ -127,18 +143,20 @@ class Cluster:
         patch: Mapping[str, Any],
         *,
         namespace: str | None = None,
+        field_manager: str = "applier",
         dry_run: bool = False,
         allow: Predicate | None = None,
         retry: Predicate | None = None,
-    ) -> Any:
+    ) -> Json:
         """A JSON merge patch. It may not change what the object is."""
+        patch = _json(patch)
         resource, scope = self._place(kind, namespace)
         metadata = patch.get("metadata", {})
         identity = {"apiVersion": resource.api_version, "kind": resource.kind}
         renames = not isinstance(metadata, Mapping) or metadata.get("name", name) != name
         if renames or any(patch.get(key, value) != value for key, value in identity.items()):
             raise InputError("a patch may not change apiVersion, kind or metadata.name")
-        return self._api(allow, retry, dry_run).patch(resource, scope, name, dict(patch))
+        return self._api(allow, retry, dry_run, field_manager).patch(resource, scope, name, patch) or {}
 
     def delete(
         self,
@@ -182,8 +200,8 @@ class Cluster:
         follow: bool = False,
         previous: bool = False,
         tail: int | None = None,
-    ) -> Iterator[str]:
-        """A Pod's log lines, as they arrive."""
+    ) -> LogLines:
+        """An iterator of a Pod's log lines, as they arrive. Its `close` ends a log that is being followed."""
         options = {"container": container, "follow": follow, "previous": previous, "tailLines": tail}
         return self._api().logs(self._namespace(namespace), name, **options)
 
@@ -192,7 +210,7 @@ class Cluster:
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
         self.create(namespace, allow=lambda error: error.reason == "AlreadyExists")
 
-    def delete_namespace(self, name: str, *, timeout: float = 300) -> None:
+    def delete_namespace(self, name: str, *, timeout: float | None = 300) -> None:
         """Deletes the namespace with all that it holds, and returns when it is gone."""
         api = self._api(allow=lambda error: error.code in (404, 409))
         uid = dig(api.get(NAMESPACES, "", name), "metadata", "uid")
@@ -206,12 +224,27 @@ class Cluster:
                 raise RetryError(f"timed out: namespace {name} is {why_still_there(live) or 'still there'}", INTERVAL)
 
         task, clock = Task(check_gone), Clock()
-        WorkQueue([task], concurrency=1, clock=clock, deadline=clock.now() + timeout).run()
+        WorkQueue([task], concurrency=1, clock=clock, deadline=clock.now() + (timeout or float("inf"))).run()
         if task.state != "done":
             raise ApplierError(str(task.error or f"timed out: namespace {name} is still there"))
 
-    def _api(self, allow: Predicate | None = None, retry: Predicate | None = None, dry_run: bool = False) -> Api:
-        return Api(partial(self._retrying.send, allow=allow, retry=retry), self._manager, dry_run)
+    def _api(
+        self,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+        dry_run: bool = False,
+        manager: str = "applier",
+    ) -> Api:
+        def send(request: Request) -> Response:
+            try:
+                return self._retrying.send(request, allow=allow, retry=retry)
+            except ApiError as error:
+                if "/secrets" not in request.path:
+                    raise
+                refusal = _without_secret_values(error)
+            raise refusal  # out here, so that the original is not chained to it
+
+        return Api(send, manager, dry_run)
 
     def _namespace(self, namespace: str | None) -> str:
         if namespace == "":  # an unset variable must not mean some other namespace, or all of them
@@ -228,3 +261,21 @@ class Cluster:
         metadata = dict(obj.get("metadata") or {})
         resource, namespace = self._place(f"{obj['apiVersion']}/{obj['kind']}", metadata.get("namespace"))
         return resource, {**obj, "metadata": {**metadata, "namespace": namespace}}
+
+
+def _json(value: object) -> Json:
+    try:
+        copy = json.loads(json.dumps(dict(value) if isinstance(value, Mapping) else None, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"only JSON's types can be sent: {error}") from None
+    if not isinstance(copy, dict):
+        raise InputError(f"a dict is needed here, not {type(value).__name__}")
+    return copy
+
+
+def _without_secret_values(error: ApiError) -> ApiError:
+    """A refused patch can quote the whole live Secret."""
+    message = without_quotations(str(error))
+    causes = [{**cause, "message": without_quotations(cause.get("message", ""))} for cause in error.causes]
+    details = {**dig(error.status, "details", default={}), "causes": causes}
+    return ApiError(error.code, message, {**error.status, "message": message, "details": details}, error.retry_after)

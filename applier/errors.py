@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from applier.model import Json, Report, dig
 
 
 class ApplierError(Exception):
     """The base of applier's errors. Its text is meant for the user."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle would otherwise call __init__ with `args`, which holds the text alone.
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class Problem(NamedTuple):
@@ -80,13 +84,16 @@ class Interrupted(KeyboardInterrupt):
         super().__init__("interrupted")
         self.report = report
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.report,)
+
 
 class UnknownKindError(ApplierError):
     """Discovery does not list a kind. `unavailable` says that its API is registered but does not answer."""
 
-    def __init__(self, message: str, *, unavailable: bool = False) -> None:
+    def __init__(self, message: str, *, unavailable: bool = False, is_near_miss: bool = False) -> None:
         super().__init__(message)
-        self.unavailable = unavailable
+        self.unavailable, self.is_near_miss = unavailable, is_near_miss
 
 
 class RunStopped(ApplierError):
@@ -96,5 +103,5 @@ class RunStopped(ApplierError):
 def requested_delay(error: BaseException | None) -> float | None:
     """The delay of a RetryError, also of one that another error was raised from."""
     while error is not None and not isinstance(error, RetryError):
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+        error = error.__cause__
     return None if error is None else error.delay

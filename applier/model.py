@@ -15,6 +15,17 @@ Action = Literal[
 DIGEST = "applier/digest"
 PART_OF = "applyset.kubernetes.io/part-of"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+BOOKKEEPING = {"labels": (PART_OF,), "annotations": (DIGEST, LAST_APPLIED, "deployment.kubernetes.io/revision")}
+SERVER_SET = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+)
 
 
 def dig(value: Any, *keys: str, default: Any = None) -> Any:

@@ -27,6 +27,17 @@ class Listing:
     complete: bool
 
 
+class LogLines(Iterator[str]):
+    """`close` ends the stream, also from another thread."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._lines = _lines(chunks)
+        self.close: Callable[[], None] = getattr(chunks, "close", lambda: None)
+
+    def __next__(self) -> str:
+        return next(self._lines)
+
+
 @dataclass(frozen=True)
 class Api:
     """With `dry_run`, every write is a server-side dry run. A reply that `send` allowed instead gives None."""
@@ -110,9 +121,18 @@ class Api:
         ).data
 
     def delete(
-        self, resource: Resource, namespace: str, name: str, *, uid: str | None, grace_period: int | None = None
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        *,
+        uid: str | None,
+        resource_version: str | None = None,
+        grace_period: int | None = None,
     ) -> Any:
         body = self._delete_options(uid, grace_period)
+        if resource_version:
+            body["preconditions"] = {"uid": uid, "resourceVersion": resource_version}
         return self.send(Request(method="DELETE", path=_path(resource, namespace, name), body=body)).data
 
     def evict(self, namespace: str, name: str, *, uid: str | None, grace_period: int | None = None) -> None:
@@ -133,12 +153,12 @@ class Api:
         events = self.listing(EVENTS, obj["metadata"].get("namespace", "default"), fields=fields).items
         return sorted(events, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
 
-    def logs(self, namespace: str, name: str, **options: object) -> Iterator[str]:
+    def logs(self, namespace: str, name: str, **options: object) -> LogLines:
         """A Pod's log, line by line. `options` are the API's, such as `container` or `tailLines`."""
         given = {key: value for key, value in options.items() if value is not None and value is not False}
         query = {key: "true" if value is True else str(value) for key, value in given.items()}
         path = f"{_path(PODS, namespace, name)}/log"
-        return _lines(self.send(Request(method="GET", path=path, query=query, accept="*/*", stream=True)).data or ())
+        return LogLines(self.send(Request(method="GET", path=path, query=query, accept="*/*", stream=True)).data)
 
     def _write_query(self) -> dict[str, str]:
         return {
@@ -182,7 +202,7 @@ def _segment(name: object) -> str:
     return quote(name, safe=":")
 
 
-def _lines(chunks: Iterator[bytes] | tuple[()]) -> Iterator[str]:
+def _lines(chunks: Iterator[bytes]) -> Iterator[str]:
     line = bytearray()
     for chunk in chunks:
         *ended, rest = chunk.split(b"\n")

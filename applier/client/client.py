@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from urllib.parse import urlencode
 
 from urllib3 import HTTPHeaderDict
@@ -18,8 +20,10 @@ from applier.client.target import Overrides, Target, choose_target, impersonatio
 from applier.client.transport import Transport
 from applier.client.types import Request, Response
 from applier.client.wire import api_error, decode_body, encode_body, warning_texts
-from applier.errors import ConnectError, TransportError
+from applier.errors import ConnectError, RetryError, TransportError
 from applier.version import __version__
+
+_SLOW_LOGIN = 0.5
 
 
 def open_client(
@@ -38,6 +42,8 @@ def open_client(
 
     Raises ConnectError for a configuration that cannot work. Sends no request, and runs no plugin yet.
     """
+    if (request_timeout or 0) < 0:
+        raise ConnectError("the request timeout cannot be negative")
     flags = Overrides(
         context=context or "",
         server=server or "",
@@ -45,10 +51,19 @@ def open_client(
         certificate_authority=os.fspath(certificate_authority or ""),
         insecure=insecure_skip_tls_verify,
         as_user=as_user or "",
-        as_groups=as_groups,
+        as_groups=[as_groups] if isinstance(as_groups, str) else as_groups,
     )
     target = choose_target(load_kubeconfig(kubeconfig), flags, os.environ)
     return KubernetesClient(target, choose_proxy(target, os.environ), request_timeout or None)
+
+
+def _in_time(request: Request, obtain: Callable[[], Credential]) -> Credential:
+    """After a slow login, a write goes back to the caller, whose run may have ended or lost its lock meanwhile."""
+    began = time.monotonic()
+    credential = obtain()
+    if request.writes and time.monotonic() - began > _SLOW_LOGIN:
+        raise RetryError("the credentials were being renewed", 0)
+    return credential
 
 
 class KubernetesClient:
@@ -75,10 +90,10 @@ class KubernetesClient:
         return self._target.namespace
 
     def send(self, request: Request) -> Response:
-        credential = self._credentials.current()
+        credential = _in_time(request, self._credentials.current)
         response = self._attempt(request, credential)
         if response is None and self._credentials.renewable:
-            response = self._attempt(request, self._credentials.renew(credential))
+            response = self._attempt(request, _in_time(request, partial(self._credentials.renew, credential)))
             if response is None and self._ever_accepted:
                 raise TransportError(f"{self.server} did not accept our renewed credentials (HTTP 401)")
         if response is None:

@@ -6,6 +6,7 @@ The `kubernetes` package's runner lets the plugin read piped manifests, hides it
 
 from __future__ import annotations
 
+import atexit
 import base64
 import json
 import math
@@ -63,12 +64,11 @@ class ExecPlugin:
         spec = {"interactive": interactive, **self._cluster}
         info = json.dumps({"apiVersion": self._version, "kind": "ExecCredential", "spec": spec}, default=str)
         try:
-            done = subprocess.run(
+            plugin = subprocess.Popen(
                 self._argv,
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 env={**os.environ, **self._env, "KUBERNETES_EXEC_INFO": info},
-                check=False,
             )
         except FileNotFoundError:
             hint = self._hint or "Install it, or correct `command` in the kubeconfig"
@@ -76,9 +76,14 @@ class ExecPlugin:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", "its arguments or environment are not valid")
             raise ConnectError(f"{self._name} could not be run: {reason}") from None
-        if done.returncode:
-            raise ConnectError(f"{self._name} failed with exit code {done.returncode}; you may need to log in again")
-        return _issued(done.stdout, self._version, self._name)
+        atexit.register(plugin.kill)  # if we end first, it must not live on and hold our stderr open
+        try:
+            output, _ = plugin.communicate()
+        finally:
+            atexit.unregister(plugin.kill)
+        if plugin.returncode:
+            raise ConnectError(f"{self._name} failed with exit code {plugin.returncode}; you may need to log in again")
+        return _issued(output, self._version, self._name)
 
 
 def _issued(output: bytes, version: str, name: str) -> Issued:

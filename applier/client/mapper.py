@@ -75,7 +75,7 @@ class Catalog:
         if not near:
             return UnknownKindError(f"the server has no kind {name}. If it is a custom kind, install its CRD.")
         suggestions = " or ".join(f"{resource.api_version} {resource.kind}" for resource in near[:3])
-        return UnknownKindError(f"the server has no kind {name}. Did you mean {suggestions}?")
+        return UnknownKindError(f"the server has no kind {name}. Did you mean {suggestions}?", is_near_miss=True)
 
 
 def _in_turn(calls: Sequence[Callable[[], Any]]) -> list[Any]:

@@ -35,7 +35,9 @@ def is_webhook_outage(error: BaseException) -> bool:
 
 
 def is_blocked_eviction(error: ApiError) -> bool:
-    return error.code == 429 and any(cause.get("reason") == "DisruptionBudget" for cause in error.causes)
+    """By a disruption budget, or by a webhook that first moves the Pod's work elsewhere."""
+    by_budget = any(cause.get("reason") == "DisruptionBudget" for cause in error.causes)
+    return error.code == 429 and (by_budget or str(error).startswith("admission webhook"))
 
 
 def is_transient(error: BaseException) -> bool:
@@ -58,9 +60,16 @@ def is_transient(error: BaseException) -> bool:
 
 
 class RetryingClient:
-    def __init__(self, inner: Client, *, concurrency: int = 32, clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        inner: Client,
+        *,
+        concurrency: int = 32,
+        clock: Clock | None = None,
+        on_retry: Callable[[Exception], None] = lambda error: None,
+    ) -> None:
         self.server, self.namespace = inner.server, inner.namespace
-        self._inner = inner
+        self._inner, self._on_retry = inner, on_retry
         self._clock = clock or Clock()
         self._throttle = Throttle(concurrency, self._clock)
         self._ever_answered = False
@@ -82,6 +91,7 @@ class RetryingClient:
                     failures += 1
                     delay = backoff(failures)
                 log.debug("%s: trying again in %.1f s", _describe(request), delay)
+                self._on_retry(error)
                 self._clock.sleep(delay)
                 if self._clock.stopped:
                     raise

@@ -5,9 +5,10 @@ The record is how members are found again. So it grows before the first write, a
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from applier.engine.lock import Lock
 from applier.engine.run import Run
@@ -16,7 +17,10 @@ from applier.errors import ApiError, RunStopped
 from applier.model import NAMESPACE, PART_OF, GroupKind, Json, ObjectRef, Resource, dig, is_terminating
 from applier.rules import record
 from applier.rules.desired import set_of
+from applier.rules.failures import explain_for_set
 from applier.rules.record import Record
+
+T = TypeVar("T")
 
 
 class ApplySet:
@@ -31,11 +35,24 @@ class ApplySet:
         self._resource = run.mapper.resolve(f"v1/{self.parent.kind}")
         self._api = replace(run.api, manager="applier-applyset")
 
-    def open(self) -> None:
-        """Reads the record, after queueing behind any run that is writing to the set."""
+    def plan_under_lock(
+        self, plan: Callable[[], T], writes: Callable[[T], bool], prepare: Callable[[T], bool] = lambda plan: False
+    ) -> T:
+        """A plan that writes comes back with the lock held, and no other run has outdated it.
+
+        `prepare` runs just before the lock is taken, and returns whether it changed the cluster.
+        """
         if not self._run.dry_run:
             self.lock.queue_if_held()
         self.read()
+        planned = plan()
+        if self._run.dry_run or self.lock.is_ours or not writes(planned):
+            return planned
+        prepared = prepare(planned)
+        if self.lock.acquire() and not prepared:
+            return planned
+        self.read()
+        return plan()
 
     def read(self) -> None:
         parent = self.parent
@@ -75,9 +92,8 @@ class ApplySet:
     def is_stored(self, wanted: Record) -> bool:
         return self.live is not None and wanted == self.record and not self._is_foreign()
 
-    def grow(self, refs: Iterable[ObjectRef], *, home_is_pending: bool) -> None:
-        if not (self._run.dry_run and home_is_pending):
-            self.store(self.record.plus(Record.covering(refs, self.parent)))
+    def grow(self, refs: Iterable[ObjectRef]) -> None:
+        self.store(self.record.plus(Record.covering(refs, self.parent)))
 
     def store(self, wanted: Record) -> None:
         if self.is_stored(wanted) or self._run.dry_run == "client":
@@ -85,7 +101,7 @@ class ApplySet:
         try:
             reply = self._run.call(partial(self._api.apply, self._resource, wanted.as_parent(self.parent), force=True))
         except ApiError as error:
-            raise RunStopped(f"cannot write the set's record, {self.parent}: {error}") from None
+            raise RunStopped(explain_for_set(error, f"cannot write the set's record, {self.parent}")) from None
         if is_terminating(reply.data):
             raise RunStopped(f"the set's record, {self.parent}, is being deleted")
         self.live, self.record = reply.data, wanted

@@ -16,25 +16,36 @@ from applier.rules.prunable import TRANSIENT_KINDS, lost_in_cascade
 _WAY_OUT = "Pass --force-cascade to delete it with all that it holds."
 
 
-def check_cascade(run: Run, container: Json, doomed: Collection[Json], staying: Collection[ObjectRef]) -> None:
-    ref, catalog = ObjectRef.of(container), run.mapper.catalog
+def check_cascade(
+    run: Run, container: Json, doomed: Collection[Json], staying: Collection[ObjectRef], *, forced: bool
+) -> None:
+    ref = ObjectRef.of(container)
+    if kind_of(container) == NAMESPACE:
+        ours = [other for other in staying if other.namespace == ref.name]
+    else:
+        ours = [other for other in staying if other.group_kind == crds.defined_kind(container)]
+    if ours:  # even when forced: the run would report them as applied, and destroy them
+        raise ObjectFailed(f"it holds {_counted(ours, 'of the input')}. Put it back into the input, or drop them too.")
+    if not forced and (lost := lost_in_cascade(ref, _contents(run, container), doomed)):
+        raise ObjectFailed(f"it holds {_counted(lost, 'that would be lost')}. {_WAY_OUT}")
+
+
+def _counted(refs: list[ObjectRef], which: str) -> str:
+    kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(Counter(ref.kind for ref in refs).items()))
+    return f"{len(refs)} object{'s' * (len(refs) > 1)} {which} ({kinds}), such as {min(refs)}"
+
+
+def _contents(run: Run, container: Json) -> list[Json]:
+    catalog = run.mapper.catalog
     if kind_of(container) == NAMESPACE:
         if catalog.unavailable:
             raise _blind(f"the API {', '.join(sorted(catalog.unavailable))} does not answer")
         resources = [r for r in catalog.deletable() if r.namespaced and r.group_kind not in TRANSIENT_KINDS]
-        contents = [obj for resource in resources for obj in _list(run, resource, ref.name)]
-        ours = [other for other in staying if other.namespace == ref.name]
-    else:
-        kind = crds.defined_kind(container)
-        served = catalog.preferred(kind)
-        if served is None and crds.was_established(container):
-            raise _blind("none of its versions is served")
-        contents = _list(run, served, "") if served else []
-        ours = [other for other in staying if other.group_kind == kind]
-    if lost := sorted({*ours, *lost_in_cascade(ref, contents, doomed)}):
-        kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(other.kind for other in lost).items())
-        count = "1 object that is" if len(lost) == 1 else f"{len(lost)} objects that are"
-        raise ObjectFailed(f"it holds {count} not being deleted ({kinds}), such as {lost[0]}. {_WAY_OUT}")
+        return [obj for resource in resources for obj in _list(run, resource, container["metadata"]["name"])]
+    served = catalog.preferred(crds.defined_kind(container))
+    if served is None and crds.was_established(container):
+        raise _blind("none of its versions is served")
+    return _list(run, served, "") if served else []
 
 
 def _list(run: Run, resource: Resource, namespace: str) -> list[Json]:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from applier.engine.applyset import ApplySet
-from applier.engine.prune import name_kinds
 from applier.engine.run import Run
-from applier.engine.snapshot import read_targets
+from applier.engine.snapshot import name_kinds, read_targets
 from applier.engine.subject import Subject
 from applier.engine.sweep import Sweep, in_removal_order
 from applier.engine.targets import Target, place
 from applier.errors import RunStopped
 from applier.model import Manifests, ObjectRef, Result
-from applier.rules.prunable import not_a_member, not_ours
+from applier.rules.prunable import not_a_member, not_ours, stays_on_record
+from applier.rules.values import is_built_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,20 +39,20 @@ def delete_manifests(run: Run, manifests: Manifests, options: DeleteOptions) -> 
 def _why_not_to_try(run: Run, target: Target) -> Result | None:
     if target.resource is None:
         miss = run.mapper.catalog.miss(f"{target.api_version}/{target.ref.kind}")
-        return target.outcome("failed" if miss.unavailable else "skipped", str(miss).partition(". If")[0])
+        is_mistake = miss.unavailable or (miss.is_near_miss and is_built_in(target.api_version))
+        return (
+            target.outcome("failed", str(miss)) if is_mistake else target.outcome("skipped", "its kind is already gone")
+        )
     return target.outcome("skipped", "already gone") if target.seen and target.live is None else None
 
 
 def delete_set(run: Run, name: str, options: DeleteOptions) -> None:
     applyset = ApplySet(run, name)
     with applyset.lock:
-        applyset.open()
-        if applyset.live and not run.dry_run and not applyset.lock.is_ours and not applyset.lock.acquire():
-            applyset.read()
+        members = applyset.plan_under_lock(applyset.members, lambda found: applyset.live is not None)
         if applyset.live is None:
             run.warn(f"there is no set {name} in namespace {run.namespace}")
             return
-        members = applyset.members()
         subjects = in_removal_order(Subject.found(*member) for member in members.found)
         subjects.sort(key=lambda subject: subject.ref == applyset.home)
         run.report_on(subjects)
@@ -64,8 +64,8 @@ def delete_set(run: Run, name: str, options: DeleteOptions) -> None:
             **vars(options),
         )
         sweep.remove([subject for subject in subjects if subject.ref != applyset.home])
-        if unseen := members.forbidden | members.unreachable:
-            raise RunStopped(f"cannot list {name_kinds(unseen)}, so the set's record stays")
+        if members.unseen:
+            raise RunStopped(f"cannot list {name_kinds(members.unseen)}, so the set's record stays")
         if not run.ok:
             return
         # The namespace takes the lock and the record along, so it goes when nothing else needs them.
@@ -74,6 +74,11 @@ def delete_set(run: Run, name: str, options: DeleteOptions) -> None:
                 sweep.doomed[ObjectRef.of(applyset.live)] = applyset.live
             applyset.lock.release()
             sweep.remove(home)
+        elif left := [subject for subject in subjects if stays_on_record(subject.live)]:
+            run.warn(
+                f"the set's record stays, because {len(left)} of its objects are still there, such as {left[0].ref}"
+            )
+            return
         if run.ok and run.dry_run != "client":
             applyset.delete_parent()
             applyset.lock.release(delete=True)

@@ -27,14 +27,13 @@ def diagnose(api: Api, live: Json, say: Say) -> None:
             _pod(api, pod, say, is_subject=pod is live)
 
 
-def job_failures(api: Api, job: Json) -> list[str]:
+def events_if_allowed(api: Api, obj: Json) -> list[Json]:
     try:
-        events = api.events(job)
+        return api.events(obj)
     except ApiError as error:
         if error.code != 403:
             raise
         return []
-    return [event.get("message", "") for event in events if event.get("reason") in causes.JOB_FAILURES]
 
 
 def _events(api: Api, obj: Json, say: Say, label: str) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from applier.client.api import NODES, PODS
@@ -49,11 +48,8 @@ def drain(
         raise RunStopped("some Pods may not be removed, so none was")
     poller = Poller(run)
     for node, on_node in zip(nodes, by_node, strict=True):  # one at a time, so that the cluster keeps the rest
-        removable = [pod for pod in on_node if pod in notes]
-        steps = [partial(_noting, Removal(run, poller, pod, "evicted", ladder), notes[pod]) for pod in removable]
-        run.perform(
-            f"draining {node.ref.name}", [ObjectTask(s, subject=pod) for s, pod in zip(steps, removable, strict=True)]
-        )
+        removals = {pod: Removal(run, poller, pod, "evicted", ladder, notes[pod]) for pod in on_node if pod in notes}
+        run.perform(f"draining {node.ref.name}", [ObjectTask(r.step, subject=pod) for pod, r in removals.items()])
         if not run.ok:
             return
 
@@ -105,8 +101,3 @@ def _judge(run: Run, pods: Sequence[Subject], filters: DrainFilters) -> dict[Sub
         else:
             pod.result = pod.outcome("kept" if outcome == "leave" else "failed", reason)
     return removable
-
-
-def _noting(removal: Removal, note: str | None) -> Result:
-    result = removal.step()
-    return replace(result, message="; ".join(filter(None, [result.message, note])) or None)

@@ -13,6 +13,7 @@ import threading
 import uuid
 from contextlib import suppress
 from datetime import datetime, timezone
+from typing import Any
 
 from applier.client.api import Api
 from applier.client.retry import RetryingClient
@@ -20,6 +21,7 @@ from applier.clock import Clock
 from applier.engine.run import Run
 from applier.errors import ApiError, ApplierError, RetryError, RunStopped, TransportError
 from applier.model import Json, ObjectRef, Resource, dig
+from applier.rules.failures import explain_for_set
 
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
 DURATION = 20
@@ -46,6 +48,7 @@ class Lock:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._run.gate.closed = True
         self.release(patience=0.6 if kind and not issubclass(kind, RunStopped) else 10)
 
     def queue_if_held(self) -> None:
@@ -66,7 +69,7 @@ class Lock:
                 self._run.call(self._try_to_take, about="the set's lock")
         except ApiError as error:
             if error.code != 403:
-                raise RunStopped(f"cannot take the set's lock: {error}") from None
+                raise RunStopped(explain_for_set(error, "cannot take the set's lock")) from None
             self._forbidden = True
         if self._forbidden:
             self._run.warn(
@@ -85,14 +88,14 @@ class Lock:
         self._claimed = self.is_ours = False
         self._renewal.stop()
         self._run.gate.check_lock = lambda: None
+        if self._run.gate.unanswered_writes:  # they may still land, so the next run had better wait for the expiry
+            return
 
         def let_go() -> None:
             with suppress(ApplierError):
-                if delete and not self._lost:
-                    with suppress(ApiError):
-                        self._api.delete(*self._address, uid=dig(self._lease, "metadata", "uid"))
-                        return
-                self._if_ours("holderIdentity", "")
+                released = self._if_ours("holderIdentity", "")["metadata"]
+                if delete:  # unless a waiter has already taken it
+                    self._api.delete(*self._address, uid=released["uid"], resource_version=released["resourceVersion"])
 
         thread = threading.Thread(target=let_go, daemon=True)
         thread.start()
@@ -151,9 +154,9 @@ class Lock:
             if isinstance(error, ApiError) and error.code in (404, 422):
                 self._lost = True
 
-    def _if_ours(self, field: str, value: str) -> None:
+    def _if_ours(self, field: str, value: str) -> Any:
         test = {"op": "test", "path": "/spec/holderIdentity", "value": self._identity}
-        self._api.patch(*self._address, [test, {"op": "add", "path": f"/spec/{field}", "value": value}])
+        return self._api.patch(*self._address, [test, {"op": "add", "path": f"/spec/{field}", "value": value}])
 
     def _check(self) -> None:
         if self._lost:

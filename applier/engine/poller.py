@@ -11,6 +11,8 @@ from applier.engine.subject import Subject
 from applier.model import Json
 
 INTERVAL = 1.0
+_STRANGERS = 50  # in a namespace more crowded than this, a GET for each object is the lighter load
+_ASK: Json = {}  # marks a name that the list did not reach
 
 
 @dataclass
@@ -42,16 +44,10 @@ class Poller:
         group = self._group(subject)
         with group.lock:
             if name not in group.unread and len(group.names) > 1:
-                # Names that the list does not reach, in a crowded namespace, are marked for a GET.
-                group.unread = {
-                    **dict.fromkeys(group.names, _ASK),
-                    **list_wanted(self._api, (resource, namespace), group.names),
-                }
+                listed = list_wanted(self._api, (resource, namespace), group.names, _STRANGERS)
+                group.unread = dict.fromkeys(group.names, _ASK) | listed
             reading = group.unread.pop(name, _ASK)
         return self._api.find(resource, namespace, name) if reading is _ASK else reading
 
     def _group(self, subject: Subject) -> _Group:
         return self._groups.setdefault(subject.address[:2], _Group())
-
-
-_ASK: Json = {}

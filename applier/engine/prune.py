@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 from applier.engine.applyset import ApplySet
 from applier.engine.run import Run
-from applier.engine.snapshot import Search, places_of, search
+from applier.engine.snapshot import Search, name_kinds, places_of, read_targets, search
 from applier.engine.subject import Subject
 from applier.engine.sweep import Sweep, in_removal_order
-from applier.engine.targets import Target
+from applier.engine.targets import Target, place, selected
 from applier.errors import RunStopped
-from applier.model import CRD, NAMESPACE, GroupKind, Json, ObjectRef, dig, is_terminating
+from applier.model import NAMESPACE, GroupKind, Json, Manifests, ObjectRef, dig, is_terminating, maps
 from applier.rules.desired import set_of
-from applier.rules.prunable import default_prune_limit, keep_mark, not_a_member, not_ours
+from applier.rules.prunable import default_prune_limit, keep_mark, not_a_member, not_ours, stays_on_record
 from applier.rules.record import Record
 from applier.rules.selector import parse_selector
 
@@ -27,8 +29,25 @@ class PruneOptions:
     force_cascade: bool
 
 
+def prune(
+    run: Run, manifests: Manifests, options: PruneOptions, selector: str | None, name: str | None, wait: bool
+) -> None:
+    """The verb on its own, which applies nothing."""
+    targets = place(run, manifests)
+    selected(run, targets, selector)  # refuses a selector that matches nothing
+    applyset = ApplySet(run, name) if name else None
+    plan = partial(Pruning, run, targets, options, selector, applyset)
+    with applyset.lock if applyset else nullcontext():
+        pruning = applyset.plan_under_lock(plan, lambda planned: planned.writes) if applyset else plan()
+        run.report_on(pruning.subjects)
+        pruning.carry_out(wait=wait)
+
+
 class Pruning:
-    """A prune, planned before the first write."""
+    """A prune, planned before the first write. Planning it takes the snapshot of `targets`, and enforces the limit.
+
+    `targets` is the whole input: what a selector left out must be spared as well.
+    """
 
     def __init__(
         self,
@@ -37,22 +56,36 @@ class Pruning:
         options: PruneOptions,
         selector: str | None,
         applyset: ApplySet | None,
-        members: Search | None,
     ) -> None:
         self._run, self._options, self._applyset = run, options, applyset
         self._input = {target.ref for target in targets}
         self._matches = parse_selector(selector) if selector else None
-        self._search = members or self._search_by_label(selector or "")
+        for kind in options.allowlist:
+            if not run.mapper.catalog.preferred(kind):
+                run.warn(f"--prune-allowlist: the server has no kind {kind}")
+        if applyset:
+            self._search = applyset.members(in_full={target.resource for target in targets if target.resource})
+        else:
+            self._search = self._search_by_label(selector or "")
+        read_targets(run, targets, self._search.objects if applyset else ())
         input_uids = {dig(target.live, "metadata", "uid") for target in targets} - {None}
+        self._owners = {
+            str(owner.get("uid")): target.ref
+            for target in targets
+            for owner in maps(target.manifest, "metadata", "ownerReferences")
+        }
         # By UID, because one object can be served under two groups.
         by_uid = {obj["metadata"].get("uid"): Subject.found(resource, obj) for resource, obj in self._search.found}
         self._members = sum(self._objection(subject.live or {}) is None for subject in by_uid.values())
         self.subjects = in_removal_order(
             s for uid, s in by_uid.items() if uid not in input_uids and s.ref not in self._input
         )
-        self._ours = [subject for subject in self.subjects if self._is_ours(subject)]
-        self._swept = [subject for subject in self._ours if self._is_due(subject)]
+        for subject in self.subjects:
+            if reason := self._reason_to_keep(subject):
+                subject.result = subject.outcome("kept", reason)
+        self._swept = [subject for subject in self.subjects if subject.result is None]
         self.doomed = [s for s in self._swept if not keep_mark(s.live or {}) and not is_terminating(s.live)]
+        self._check_limit()
 
     @property
     def writes(self) -> bool:
@@ -61,7 +94,7 @@ class Pruning:
         releases = any(keep_mark(subject.live or {}) for subject in self._swept)
         return bool(self.doomed) or releases or not self._applyset.is_stored(self._remaining(self._applyset))
 
-    def check_limit(self) -> None:
+    def _check_limit(self) -> None:
         limit = default_prune_limit(self._members) if self._options.max_prune is None else self._options.max_prune
         if len(self.doomed) > limit:
             self._spare("not pruned, because of --max-prune")
@@ -113,17 +146,16 @@ class Pruning:
             return "it no longer matches the selector"
         return not_ours(live, self._run.manager) or ("a member of a set" if set_of(live) else None)
 
-    def _is_ours(self, subject: Subject) -> bool:
+    def _reason_to_keep(self, subject: Subject) -> str | None:
         if reason := self._objection(subject.live or {}):
-            subject.result = subject.outcome("kept", reason)
-        return reason is None
-
-    def _is_due(self, subject: Subject) -> bool:
+            return reason
         if self._applyset and subject.ref == self._applyset.home:
-            subject.result = subject.outcome("kept", "it holds the set's record")
-        elif self._options.allowlist and subject.ref.group_kind not in self._options.allowlist:
-            subject.result = subject.outcome("kept", "its kind is not in --prune-allowlist")
-        return subject.result is None
+            return "it holds the set's record"
+        if self._options.allowlist and subject.ref.group_kind not in self._options.allowlist:
+            return "its kind is not in --prune-allowlist"
+        if owned := self._owners.get(dig(subject.live, "metadata", "uid")):
+            return f"it owns {owned}, which is in the input and would go with it"
+        return None
 
     def _spare(self, reason: str) -> None:
         for subject in self._swept:
@@ -131,8 +163,11 @@ class Pruning:
 
     def _remaining(self, applyset: ApplySet) -> Record:
         """The record of the input, of what is still there, and of wherever we could not look."""
-        staying: list[ObjectRef] = [*self._input, *(subject.ref for subject in self._ours if _stays(subject))]
-        unseen = frozenset(self._search.forbidden | self._search.unreachable)
+        staying: list[ObjectRef] = [
+            *self._input,
+            *(subject.ref for subject in self.subjects if stays_on_record(subject.live)),
+        ]
+        unseen = self._search.unseen
         return Record.covering(staying, applyset.parent).plus(
             Record(unseen, applyset.record.namespaces) if unseen else Record()
         )
@@ -145,15 +180,3 @@ class Pruning:
             run.error = f"cannot list {name_kinds(found.unreachable)}, so none were pruned. A later run will."
         elif not self._applyset and (silent := {*found.unreachable, *run.mapper.catalog.unavailable}):
             run.warn(f"no answer from {name_kinds(silent)}, so nothing was pruned there")
-
-
-def _stays(subject: Subject) -> bool:
-    # The server itself finishes off a Namespace or a CRD. Any other finalizer may hold for ever.
-    return subject.live is not None and not (
-        is_terminating(subject.live) and subject.ref.group_kind in (NAMESPACE, CRD)
-    )
-
-
-def name_kinds(kinds: Collection[object]) -> str:
-    names = sorted(map(str, kinds))
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more kinds" if len(names) > 5 else "")

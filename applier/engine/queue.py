@@ -1,6 +1,6 @@
 """The one work queue: a heap of due times that feeds a pool of threads.
 
-A step makes one attempt, and never sleeps between attempts. It returns a value, or raises:
+A step makes one attempt, in which the client may retry a request. It returns a value, or raises:
 
 - `RetryError`, to run again after exactly its delay;
 - `TooEarly` or a transient fault, to run again after a growing pause, until the deadline;
@@ -57,6 +57,15 @@ class Task:
     blocker: Task | None = field(default=None, init=False)  # the failure for which it was skipped
     failures: int = field(default=0, init=False)
     began: float = field(default=0.0, init=False)
+
+
+_worker = threading.local()
+
+
+def note_setback(error: Exception) -> None:
+    """For a step whose request is being retried: if the run ends meanwhile, this is what held it up."""
+    if task := getattr(_worker, "task", None):
+        task.error = error
 
 
 class WorkQueue:
@@ -145,7 +154,7 @@ class WorkQueue:
             if self._ending:
                 self._outbox.put((task, None, _NotStarted()))
                 continue
-            task.state, task.began = "running", self._clock.now()
+            _worker.task, task.state, task.began = task, "running", self._clock.now()
             try:
                 self._outbox.put((task, task.step(), None))
             except Exception as error:

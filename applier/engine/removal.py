@@ -15,6 +15,7 @@ from applier.errors import ApiError, RetryError
 from applier.model import Action, Json, Result, dig, is_terminating
 from applier.rules.failures import is_stale
 from applier.rules.prunable import why_still_there
+from applier.rules.readiness import POD
 
 _EVICTION_INTERVAL = 2.0
 
@@ -29,68 +30,76 @@ class Ladder:
 
 
 class Removal:
-    def __init__(self, run: Run, poller: Poller, subject: Subject, action: Action, ladder: Ladder) -> None:
+    def __init__(
+        self, run: Run, poller: Poller, subject: Subject, action: Action, ladder: Ladder, note: str | None = None
+    ) -> None:
         self._run, self._poller, self._subject, self._action, self._ladder = run, poller, subject, action, ladder
         self._uid = dig(subject.live, "metadata", "uid")
-        self._began: float | None = None
+        self._notes = [note] if note else []
+        self._may_force = ladder.force_after is not None and subject.ref.group_kind == POD  # only Pods have a grace
+        self._tried = False
+        self._blocked_at: float | None = None
         self._accepted_at: float | None = None
-        self._forced = False
-        self._notes: list[str] = []
 
     def step(self) -> Result:
         run, subject, ladder = self._run, self._subject, self._ladder
         if run.dry_run == "client":
-            return subject.outcome(self._action, verified=False)
+            subject.live = None
+            return self._result(verified=False)
+        if self._tried:  # also between evictions: the server tests the budget before it tests the UID
+            self._see(self._poller.read(subject))
+        self._tried = True
         if self._accepted_at is None:
             self._ask()
             self._accepted_at = run.clock.now()
-        else:
-            self._see(self._poller.read(subject))
-        if subject.live and not run.dry_run and self._time_to_force() <= 0:
-            self._delete(grace_period=0)
-            self._forced, self._action = True, "deleted" if ladder.evict else self._action
-            self._notes.append(
-                f"forced with grace period 0 after {ladder.force_after:g} s, so its processes may still run"
-            )
+        if run.dry_run:
+            finalizers = dig(subject.live, "metadata", "finalizers")
+            return self._result(finalizers and f"finalizer {', '.join(finalizers)} must let it go")
+        if subject.live and self._time_to_force() <= 0:
+            self._force()
+        subject.underway = self._action
         held = (why_still_there(subject.live) or "still terminating") if subject.live else None
-        if held and not run.dry_run and (ladder.wait or ladder.force_after is not None):
-            self._poller.watch(subject)
-            raise RetryError(held, min(INTERVAL, self._time_to_force()))
+        if held and (ladder.wait or ladder.force_after is not None):
+            raise self._again("; ".join([*self._notes, held]), min(INTERVAL, self._time_to_force()))
         self._poller.forget(subject)
-        return subject.outcome(
-            self._action, "; ".join(filter(None, [*self._notes, self._dry_run_note() if run.dry_run else held])) or None
-        )
+        return self._result(held)
 
     def _ask(self) -> None:
-        if is_terminating(self._subject.live):
+        """Returns only if the object is gone or on its way."""
+        if self._subject.live is None or is_terminating(self._subject.live):
             return
         if not self._ladder.evict:
             self._delete(self._ladder.grace_period)
             return
-        now = self._run.clock.now()
-        self._began = self._began or now
         try:
             self._run.api.evict(*self._subject.address[1:], uid=self._uid, grace_period=self._ladder.grace_period)
         except ApiError as error:
             if is_blocked_eviction(error):
-                self._blocked(error.causes[0].get("message", str(error)), now - self._began)
-            elif any(cause.get("reason") == "NamespaceTerminating" for cause in error.causes):
-                self._notes.append("its namespace is being deleted")
-            else:
+                self._blocked(next((cause["message"] for cause in error.causes if "message" in cause), str(error)))
+            elif not any(cause.get("reason") == "NamespaceTerminating" for cause in error.causes):
                 self._gone_or_raise(error)
+            elif not self._run.dry_run:
+                raise self._again("its namespace is being deleted, and will take it along", INTERVAL) from None
 
-    def _blocked(self, budget: str, waited: float) -> None:
-        delete_after = self._ladder.delete_after
-        if delete_after is not None and (waited >= delete_after or self._run.dry_run):
+    def _blocked(self, why: str) -> None:
+        now, delete_after = self._run.clock.now(), self._ladder.delete_after
+        self._blocked_at = self._blocked_at or now
+        left = float("inf") if delete_after is None else self._blocked_at + delete_after - now
+        if delete_after is not None and (left <= 0 or self._run.dry_run):
             self._delete(self._ladder.grace_period)
             self._action = "deleted"
-            self._notes.append(f"eviction blocked for {delete_after:g} s: {budget}")
+            self._notes.append(f"deleted after {delete_after:g} s of blocked eviction: {why}")
         elif self._run.dry_run:
             self._action = "skipped"
-            self._notes.append(f"the drain would wait here: {budget}")
+            self._notes.append(f"the drain would wait here: {why}")
         else:
-            left = _EVICTION_INTERVAL if delete_after is None else delete_after - waited
-            raise RetryError(f"eviction is blocked: {budget}", min(_EVICTION_INTERVAL, left))
+            raise self._again(f"eviction is blocked: {why}", min(_EVICTION_INTERVAL, left))
+
+    def _force(self) -> None:
+        self._delete(grace_period=0)
+        self._may_force = False
+        self._action = "deleted" if self._ladder.evict else self._action
+        self._notes.append(f"grace period 0 after {self._ladder.force_after:g} s, so its processes may still run")
 
     def _delete(self, grace_period: int | None) -> None:
         try:
@@ -109,10 +118,14 @@ class Removal:
         self._subject.live = live if dig(live, "metadata", "uid") == self._uid else None
 
     def _time_to_force(self) -> float:
-        if self._ladder.force_after is None or self._accepted_at is None or self._forced:
+        if not self._may_force or self._accepted_at is None:
             return float("inf")
-        return self._accepted_at + self._ladder.force_after - self._run.clock.now()
+        return self._accepted_at + (self._ladder.force_after or 0) - self._run.clock.now()
 
-    def _dry_run_note(self) -> str | None:
-        finalizers = dig(self._subject.live, "metadata", "finalizers")
-        return f"finalizer {', '.join(finalizers)} must let it go" if finalizers else None
+    def _again(self, reason: str, delay: float) -> RetryError:
+        self._poller.watch(self._subject)
+        return RetryError(reason, delay)
+
+    def _result(self, last_note: str | None = None, *, verified: bool = True) -> Result:
+        message = "; ".join(filter(None, [*self._notes, last_note]))
+        return self._subject.outcome(self._action, message or None, verified=verified)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeVar
 
 from applier.client.api import Api
 from applier.client.mapper import Mapper
 from applier.client.retry import RetryingClient
-from applier.client.types import Client, Request, Response
+from applier.client.types import Client
 from applier.clock import Clock
-from applier.engine.queue import Task, WorkQueue
+from applier.engine.gate import WriteGate
+from applier.engine.queue import Task, WorkQueue, note_setback
 from applier.engine.subject import ObjectTask, Subject
 from applier.errors import ApplierError, ConnectError, InputError, Interrupted, RunStopped
 from applier.model import Event, Report, Result
@@ -33,29 +35,6 @@ class Settings:
     spent: float = 0  # of the timeout, by a preflight
 
 
-class WriteGate:
-    """A Client that every request of a run passes, each retry included. It has the last word on writes."""
-
-    def __init__(self, inner: Client, dry_run: bool, warn: Callable[[str], None]) -> None:
-        self.server, self.namespace = inner.server, inner.namespace
-        self.closed = dry_run
-        self.wrote = False
-        self.check_lock: Callable[[], None] = lambda: None
-        self._inner, self._warn = inner, warn
-
-    def send(self, request: Request) -> Response:
-        if request.writes:
-            if self.closed:
-                raise RunStopped("this run may not write")
-            self.check_lock()
-            self.wrote = True
-        response = self._inner.send(request)
-        if "PartialObjectMetadata" not in request.accept:  # a search through all kinds meets deprecated ones
-            for warning in response.warnings:
-                self._warn(warning)
-        return response
-
-
 class Run:
     def __init__(self, client: Client, settings: Settings) -> None:
         self.client, self.settings, self.dry_run = client, settings, settings.dry_run
@@ -64,7 +43,7 @@ class Run:
         self.clock = Clock()
         self.deadline = self.clock.now() + (settings.timeout or float("inf")) - settings.spent
         self.gate = WriteGate(client, bool(self.dry_run), self.warn)
-        retrying = RetryingClient(self.gate, concurrency=settings.concurrency, clock=self.clock)
+        retrying = RetryingClient(self.gate, concurrency=settings.concurrency, clock=self.clock, on_retry=note_setback)
         self.api = Api(retrying.send, self.manager, dry_run=bool(self.dry_run))
         self.mapper = Mapper(retrying)
         self.error: str | None = None
@@ -77,7 +56,7 @@ class Run:
         """Bad input or no connection raises, as long as nothing was written. All else ends in a report."""
         try:
             self.emit("connected", f"{self.client.server}, namespace {self.namespace}")
-            self.mapper.refresh(self.gather)
+            self._discover()
             work(self)
         except ApplierError as error:
             if isinstance(error, InputError | ConnectError) and not self.gate.wrote:
@@ -123,12 +102,16 @@ class Run:
     def gather(self, calls: Sequence[Callable[[], T]], *, about: str | None = None) -> list[T]:
         """Makes the calls concurrently. The first failure is raised. `about` names what a long wait is for."""
         tasks = [Task(call) for call in calls]
+        waited: set[Task] = set()
 
         def on_change(task: Task) -> None:
             if task.state == "failed" and task.error:
                 raise task.error
-            if about:
-                self.emit("done" if task.state == "done" else "waiting", str(task.error or ""), about)
+            if about and task.state == "waiting":
+                self.emit("waiting", str(task.error), about)
+                waited.add(task)
+            elif task in waited:
+                self.emit("done", subject=about)
 
         # Each thread costs a TLS handshake, which a short batch does not earn back.
         self.queue(tasks, most_threads=max(16, len(tasks) // 4)).run(on_change)
@@ -153,12 +136,13 @@ class Run:
 
         def on_change(task: Task) -> None:
             assert isinstance(task, ObjectTask)
-            reason = task.subject.describe(task.error) if task.error else ""
+            subject = task.subject
             if task.state != "waiting":
-                self._conclude(task, reason)
-            elif reasons.get(task) != reason:
+                task.conclude()
+                self.emit("done", subject=str(subject.ref), result=subject.result)
+            elif reasons.get(task) != (reason := task.reason()):
                 reasons[task] = reason
-                self.emit("waiting", reason, str(task.subject.ref))
+                self.emit("waiting", reason, str(subject.ref))
             if until_failure and task.state == "failed":
                 queue.end()
             self._send_warnings()
@@ -167,34 +151,20 @@ class Run:
             queue.run(on_change)
         except BaseException:
             self.gate.closed = True
-            self._abandon(tasks, reasons, timed_out=False)
+            self._abandon(tasks, timed_out=False)
             raise
-        self._abandon(tasks, reasons, timed_out=self.clock.now() >= self.deadline)
+        self._abandon(tasks, timed_out=self.clock.now() >= self.deadline)
 
-    def _conclude(self, task: ObjectTask, reason: str) -> None:
-        subject = task.subject
-        if task.state == "done":
-            subject.result = task.value
-        elif task.state == "failed":
-            subject.result = task.failure(reason)
-        elif isinstance(task.blocker, ObjectTask) and not task.awaits:
-            fate = "is not ready" if task.blocker.awaits else "failed"
-            subject.result = subject.outcome("skipped", f"it depends on {task.blocker.subject.ref}, which {fate}")
-        self.emit("done", subject=str(subject.ref), result=subject.result)
+    def _discover(self) -> None:
+        try:
+            self.mapper.refresh(partial(self.gather, about="the API server"))
+        except RunStopped as error:
+            raise ConnectError(f"no answer from {self.client.server}, or from its credential plugin: {error}") from None
 
-    def _abandon(self, tasks: Sequence[ObjectTask], reasons: dict[Task, str], timed_out: bool) -> None:
+    def _abandon(self, tasks: Sequence[ObjectTask], timed_out: bool) -> None:
         unfinished = [task for task in tasks if task.state in ("new", "running", "waiting")]
         for task in unfinished:
-            reason = reasons.get(task)
-            if task.state == "running" and not reason:
-                reason = "its request got no reply, and may have taken effect"
-            if reason and timed_out:
-                task.subject.result = task.failure(self._timed_out(reason))
-            elif reason and task.awaits:
-                task.subject.result = task.failure(f"not ready when the wait ended: {reason}")
-            elif not task.awaits:
-                message = f"the run ended: {reason}" if reason else "the run ended before its turn"
-                task.subject.result = task.subject.outcome("skipped", message)
+            task.abandon(self._timed_out(None) if timed_out else None)
         if unfinished and timed_out:
             self.gate.closed = True  # abandoned requests must not be retried behind our back
             if self.ok:

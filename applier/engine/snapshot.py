@@ -17,10 +17,13 @@ Place = tuple[Resource, str]  # a kind in one namespace, or with "" in all of th
 _FEW = 8  # up to so many objects of one place are fetched by name
 
 
-def list_wanted(api: Api, place: Place, names: Collection[str]) -> dict[str, Json | None]:
-    """What one bounded list can tell about the names. None means absent, and a name that is left out needs a GET."""
+def list_wanted(api: Api, place: Place, names: Collection[str], strangers: int = 3) -> dict[str, Json | None]:
+    """What a list can tell about the names, if it gives up after so many `strangers` for each.
+
+    None means absent, and a name that is left out needs a GET.
+    """
     try:
-        listing = api.listing(*place, at_most=4 * len(names) + 20)
+        listing = api.listing(*place, at_most=(1 + strangers) * len(names) + 20)
     except ApiError as error:
         if error.code not in (403, 404, 405):
             raise
@@ -80,6 +83,10 @@ class Search:
     unreachable: set[GroupKind] = field(default_factory=set)
 
     @property
+    def unseen(self) -> frozenset[GroupKind]:
+        return frozenset(self.forbidden | self.unreachable)
+
+    @property
     def objects(self) -> list[Json]:
         return [obj for _, obj in self.found]
 
@@ -100,6 +107,11 @@ def search(run: Run, places: Sequence[Place], labels: str, in_full: Collection[R
         else:
             result.found += [(resource, obj) for obj in listed]
     return result
+
+
+def name_kinds(kinds: Collection[object]) -> str:
+    names = sorted(map(str, kinds))
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more kinds" if len(names) > 5 else "")
 
 
 def places_of(resources: Iterable[Resource], namespaces: Collection[str]) -> list[Place]:

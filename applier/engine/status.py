@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from applier.engine.applyset import ApplySet
-from applier.engine.prune import name_kinds
 from applier.engine.run import Run
-from applier.engine.snapshot import places_of, search
+from applier.engine.snapshot import name_kinds, places_of, search
 from applier.engine.subject import Subject
 from applier.errors import RunStopped
+from applier.model import dig
 from applier.rules import record
-from applier.rules.desired import set_we_joined
+from applier.rules.desired import applied_to_set_by
 from applier.rules.ordering import stage
 from applier.rules.prunable import controller_of
 from applier.rules.readiness import health, is_exempt
@@ -18,7 +18,7 @@ from applier.rules.readiness import health, is_exempt
 def list_sets(run: Run, all_namespaces: bool) -> None:
     resources = [run.mapper.resolve(kind) for kind in ("v1/Secret", "v1/ConfigMap")]
     parents = search(run, places_of(resources, ["" if all_namespaces else run.namespace]), record.ID)
-    if unseen := parents.forbidden | parents.unreachable:
+    if unseen := parents.unseen:
         if len(unseen) == len(resources):
             raise RunStopped(f"cannot list {name_kinds(unseen)}, which hold the records of sets")
         run.warn(f"cannot list {name_kinds(unseen)}, so sets recorded there are not shown")
@@ -26,7 +26,8 @@ def list_sets(run: Run, all_namespaces: bool) -> None:
     for subject in subjects:
         parent = subject.live or {}
         kinds = sorted(kind.kind for kind in record.Record.stored_on(parent).kinds)
-        subject.result = subject.outcome("unchanged", f"by {record.tool_of(parent)}: {', '.join(kinds) or 'empty'}")
+        summary = f"by {record.tool_of(parent)}: {', '.join(kinds) or 'empty'}"
+        subject.result = subject.outcome("unchanged", f"{summary}\nid {dig(parent, 'metadata', 'labels', record.ID)}")
     run.report_on(subjects)
 
 
@@ -36,12 +37,11 @@ def list_members(run: Run, name: str) -> None:
     if applyset.live is None:
         raise RunStopped(f"there is no set {name} in namespace {run.namespace}")
     members = applyset.members(in_full={served[0] for served in run.mapper.catalog.versions.values()})
-    if unseen := members.forbidden | members.unreachable:
+    if unseen := members.unseen:
         run.error = f"cannot list {name_kinds(unseen)}"
-    is_our_set = record.tool_of(applyset.live) == "applier"
     subjects = []
     for resource, live in members.found:
-        if set_we_joined(live, run.manager) if is_our_set else not controller_of(live):
+        if applied_to_set_by(live) and not controller_of(live):
             subject = Subject.found(resource, live)
             state, reason = health(live)
             ready = None if is_exempt(live) else state == "ready"

@@ -15,6 +15,7 @@ from applier.model import CRD, NAMESPACE, PART_OF, Action, Json, ObjectRef, Resu
 from applier.rules import ordering
 from applier.rules.desired import set_of
 from applier.rules.prunable import keep_mark, why_still_there
+from applier.rules.values import is_built_in
 
 
 def in_removal_order(subjects: Iterable[Subject]) -> list[Subject]:
@@ -42,11 +43,17 @@ class Sweep:
         poller, dependents = Poller(self.run), _dependents(subjects)
         # What depends on another object must be gone, not just going, before that one is deleted.
         awaited = {dependent for found in dependents.values() for dependent in found}
+        # So must a custom resource before any workload is: that may be the operator that has to finalize it.
+        has_workloads = any(subject.ref.group == "apps" for subject in subjects)
+        custom = {subject for subject in subjects if has_workloads and not is_built_in(subject.api_version)}
         tasks = {
-            s: ObjectTask(
-                partial(self._step, s, poller, self.wait or s in awaited), ordering.removal_stage(s.ref), subject=s
+            subject: ObjectTask(
+                partial(self._step, subject, poller, self.wait or subject in awaited or subject in custom),
+                ordering.removal_stage(subject.ref),
+                holds=subject in custom,
+                subject=subject,
             )
-            for s in subjects
+            for subject in subjects
         }
         contents = _contents(subjects)
         for subject, task in tasks.items():
@@ -80,8 +87,8 @@ class Sweep:
         if mark := keep_mark(live) or keep_mark(subject.manifest):
             self.doomed.pop(subject.ref, None)
             return self._release(subject, live, mark)
-        if subject.ref.group_kind in (NAMESPACE, CRD) and not self.force_cascade:
-            check_cascade(run, live, list(self.doomed.values()), self.staying)
+        if subject.ref.group_kind in (NAMESPACE, CRD):
+            check_cascade(run, live, list(self.doomed.values()), self.staying, forced=self.force_cascade)
         return None
 
     def _release(self, subject: Subject, live: Json, mark: str) -> Result:

@@ -9,8 +9,20 @@ from applier.engine.run import Run
 from applier.engine.subject import Subject
 from applier.errors import InputError, Problem
 from applier.manifests import unique
-from applier.model import CRD, NAMESPACE, GroupKind, Json, Manifest, Manifests, ObjectRef, Resource, kind_of
+from applier.model import (
+    CRD,
+    NAMESPACE,
+    GroupKind,
+    Json,
+    Manifest,
+    Manifests,
+    ObjectRef,
+    Resource,
+    is_terminating,
+    kind_of,
+)
 from applier.rules import crds, ordering
+from applier.rules.selector import parse_selector
 
 
 @dataclass(eq=False, repr=False)
@@ -21,6 +33,10 @@ class Target(Subject):
     its_namespace: Target | None = None  # where the input has them
     its_crd: Target | None = None
     depends_on: list[Target] = field(default_factory=list)
+
+    @property
+    def is_new(self) -> bool:
+        return self.seen and (self.live is None or is_terminating(self.live))
 
     def map_to(self, resource: Resource, namespace: str) -> None:
         self.resource, self.manifest = resource, _scoped(self.manifest, resource.namespaced, namespace)
@@ -53,6 +69,18 @@ def place(run: Run, manifests: Manifests) -> list[Target]:
     ]
     run.hide_secrets(targets)
     return sorted(targets, key=lambda target: (ordering.stage(target.ref), target.ref))
+
+
+def selected(run: Run, everything: list[Target], selector: str | None) -> list[Target]:
+    if selector is None:
+        return everything
+    matches = parse_selector(selector)
+    targets = [target for target in everything if matches(target.manifest)]
+    if not targets:
+        raise InputError(f"none of the {len(everything)} objects matches -l {selector}")
+    if left_out := len(everything) - len(targets):
+        run.warn(f"-l {selector} leaves out {left_out} of the {len(everything)} objects")
+    return targets
 
 
 def link(targets: Sequence[Target], everything: Sequence[Target]) -> None:

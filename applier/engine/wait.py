@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from applier.client.api import Api
-from applier.engine.diagnose import diagnose, job_failures
+from applier.engine.diagnose import diagnose, events_if_allowed
 from applier.engine.poller import INTERVAL, Poller
 from applier.engine.queue import Task
 from applier.engine.run import Run
@@ -15,10 +15,11 @@ from applier.engine.subject import ObjectFailed, ObjectTask, Subject
 from applier.engine.targets import place
 from applier.errors import RetryError
 from applier.model import Json, Manifests, Result, dig, is_terminating
-from applier.rules.readiness import JOB, age, health, is_exempt
+from applier.rules.readiness import age, cleans_itself_up, has_reported, health, is_exempt, job_ending
 from applier.rules.values import is_built_in
 
 STATUS_GRACE = 10.0
+_EVENT_LAG = 3.0
 _MOST_DIAGNOSED = 20
 _DIAGNOSIS_SECONDS = 5.0
 
@@ -41,9 +42,9 @@ def wait(run: Run, manifests: Manifests) -> None:
 
 def wait_for(run: Run, subjects: Sequence[Subject]) -> None:
     poller = Poller(run)
-    tasks = [
-        readiness_task(run, poller, subject) for subject in subjects if not (subject.result and subject.result.ready)
-    ]
+    tasks = [readiness_task(run, poller, subject) for subject in subjects]
+    for subject in filter(_can_change, subjects):
+        poller.watch(subject)
     run.perform("waiting", tasks, until_failure=True)
     explain_unready(run, [task.subject for task in sorted(tasks, key=lambda task: task.state != "failed")])
 
@@ -66,30 +67,38 @@ def explain_unready(run: Run, subjects: Sequence[Subject]) -> None:
         )
 
 
+def _can_change(subject: Subject) -> bool:
+    """An object without a status is ready by existing, and needs no second look."""
+    has_status = subject.address[0].has_status or "status" in (subject.live or {})
+    return not is_exempt(subject.manifest) and (subject.live is None or has_status)
+
+
 class _Readiness:
     def __init__(self, run: Run, poller: Poller, subject: Subject) -> None:
         self._run, self._poller, self._subject = run, poller, subject
         self._began: float | None = None
+        self._vanished_at: float | None = None
 
     def step(self) -> Result:
         subject = self._subject
         if is_exempt(subject.manifest):
             return subject.result or subject.outcome("unchanged")
-        last = subject.live  # at first, what the apply or the snapshot gave
-        live = last if self._began is None else self._poller.read(subject)
         self._began = self._began or self._run.clock.now()
-        subject.live = live or last
-        reason = self._why_not_ready(live, last)
+        # What the snapshot or the apply saw may be minutes old.
+        reason = self._why_not_ready(self._poller.read(subject) if _can_change(subject) else subject.live)
         if reason is None:
             self._poller.forget(subject)
             return subject.with_readiness(True)
         self._poller.watch(subject)
         raise RetryError(reason, INTERVAL)
 
-    def _why_not_ready(self, live: Json | None, last: Json | None) -> str | None:
-        if last and (live is None or is_terminating(live)) and self._cleans_itself_up(last):
-            self._check_vanished_job(live or last)
-            return None
+    def _why_not_ready(self, live: Json | None) -> str | None:
+        last = self._subject.live
+        if last and live and dig(last, "metadata", "uid") != dig(live, "metadata", "uid"):
+            raise ObjectFailed("someone replaced it while we waited")
+        self._subject.live = live or last
+        if last and (live is None or is_terminating(live)) and cleans_itself_up(last):
+            return self._vanished_job(live or last)
         if live is None:
             if last is not None:
                 raise ObjectFailed("it was deleted while we waited")
@@ -97,27 +106,32 @@ class _Readiness:
         state, reason = health(live)
         if state == "failed":
             raise ObjectFailed(reason)
-        if state == "ready":
-            return self._awaited_status(live)
-        return reason
+        return self._awaited_status(live) if state == "ready" else reason
 
-    def _cleans_itself_up(self, last: Json) -> bool:
-        return self._subject.ref.group_kind == JOB and dig(last, "spec", "ttlSecondsAfterFinished") is not None
-
-    def _check_vanished_job(self, job: Json) -> None:
-        """A failed Job vanishes too. Its last state or its events may still tell."""
+    def _vanished_job(self, job: Json) -> str | None:
+        """A Job that failed, or that someone deleted, vanishes too. Its last state or its events tell which."""
         state, reason = health({**job, "metadata": {}})
-        events = job_failures(self._run.api, job) if state == "pending" else []
-        if state == "failed" or events:
-            raise ObjectFailed(f"it failed and was cleaned up: {events[-1] if events else reason}")
+        if state == "pending":
+            state, reason = job_ending(events_if_allowed(self._run.api, job))
+        if state == "failed":
+            raise ObjectFailed(f"it failed and was cleaned up: {reason}")
+        self._vanished_at = self._vanished_at or self._run.clock.now()
+        if state == "ready":
+            return None
+        if self._run.clock.now() - self._vanished_at < _EVENT_LAG:
+            return "it is gone, and no event says why yet"
+        if job["spec"]["ttlSecondsAfterFinished"] > self._vanished_at - (self._began or 0) + _EVENT_LAG:
+            raise ObjectFailed("it was deleted before it completed")
+        self._run.warn(f"{self._subject.ref} was cleaned up with no sign of failure, and was taken as complete")
+        return None
 
     def _awaited_status(self, live: Json) -> str | None:
-        """A custom resource without a status looks ready, even before its operator has seen it."""
-        subject = self._subject
-        if live.get("status") or is_built_in(subject.api_version) or not subject.address[0].has_status:
+        """A custom resource looks ready before its operator has seen it, with no status or with a default one."""
+        subject, result = self._subject, self._subject.result
+        if is_built_in(subject.api_version) or not subject.address[0].has_status or has_reported(live):
             return None
-        is_new = subject.result is not None and subject.result.action in ("created", "replaced")
-        if not is_new and age(live) > 6 * STATUS_GRACE:
+        is_new = result is not None and result.action in ("created", "replaced")
+        if (result and result.ready) or (not is_new and age(live) > 6 * STATUS_GRACE):
             return None
         if self._run.clock.now() - (self._began or 0) < STATUS_GRACE:
             return "no controller has written its status yet"

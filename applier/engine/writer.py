@@ -5,14 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from applier.client.api import Api
+from applier.client.retry import is_transient, is_webhook_outage
 from applier.client.types import Response
 from applier.engine.queue import TooEarly
 from applier.engine.subject import ObjectFailed
 from applier.errors import ApiError
-from applier.model import Json, ObjectRef, Resource
+from applier.model import Json, ObjectRef, Resource, kind_of
 from applier.rules import failures, ownership
 from applier.rules.desired import pinned, with_metadata
 from applier.rules.predict import as_json_patch, predicted
+from applier.rules.readiness import POD
+
+_POD_REFERENCES = ("serviceAccountName", "serviceAccount", "priorityClassName", "runtimeClassName")
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,8 @@ class Writer:
     def take_over(self, taken: Json) -> Json:
         """Stores the managedFields of `taken`, unless the object has changed since it was read."""
         paths = ("managedFields", "resourceVersion")
-        return self._patch(
-            taken, [{"op": "add", "path": f"/metadata/{key}", "value": taken["metadata"][key]} for key in paths]
-        )
+        patch = [{"op": "add", "path": f"/metadata/{key}", "value": taken["metadata"][key]} for key in paths]
+        return _patch(self.api, self.resource, taken, patch)
 
     def rehearse_take_over(self, body: Json, taken: Json) -> Json:
         """One dry run cannot both move fields and apply. So we merge, and the server defaults and validates."""
@@ -54,7 +57,9 @@ class Writer:
         except ApiError as error:
             if error.code != 422:  # that one may be about a field that the take-over removes
                 raise
-        after = self._patch(taken, as_json_patch(taken, predicted(taken, body, self.api.manager)))
+        after = _patch(
+            self.api.rehearsal, self.resource, taken, as_json_patch(taken, predicted(taken, body, self.api.manager))
+        )
         if not self.force and (real := ownership.real_conflicts(taken, after, self.api.manager, [])):
             raise _conflict(real)
         return after
@@ -68,21 +73,27 @@ class Writer:
     def check_elsewhere(self, body: Json) -> None:
         """Catches mistakes in an object whose namespace does not exist yet, by a dry run in one that does."""
         # This resourceVersion fails on any namesake there, and is ignored if there is none.
+        probe = with_metadata(body, namespace="default", resourceVersion="1")
+        if kind_of(body) == POD and isinstance(body.get("spec"), dict):  # admission would stop it before validation
+            probe["spec"] = {key: value for key, value in body["spec"].items() if key not in _POD_REFERENCES}
         try:
-            self.api.rehearsal.apply(
-                self.resource, with_metadata(body, namespace="default", resourceVersion="1"), force=True
-            )
+            self.api.rehearsal.apply(self.resource, probe, force=True)
         except ApiError as error:
             if failures.is_schema_mistake(error):
                 raise
 
-    def delete_for_replacement(self, body: Json, live: Json) -> None:
+    def delete_for_replacement(self, body: Json, live: Json, why: str) -> None:
         try:
             # The server validates and admits a new object before it finds the name taken.
             self.api.rehearsal.create(self.resource, body)
         except ApiError as error:
-            if error.reason != "AlreadyExists":
+            if is_transient(error) or is_webhook_outage(error):
                 raise
+            if error.reason != "AlreadyExists":
+                refusal = failures.explain(error)
+                raise ObjectFailed(
+                    f"{why}. It is not replaced, because a dry run of its successor failed: {refusal}"
+                ) from None
         ref = ObjectRef.of(live)
         try:
             self.api.delete(self.resource, ref.namespace, ref.name, uid=live["metadata"]["uid"])
@@ -90,10 +101,11 @@ class Writer:
             if error.code != 404:
                 raise
 
-    def _patch(self, live: Json, patch: list[Json]) -> Json:
-        ref = ObjectRef.of(live)
-        patched: Json = self.api.patch(self.resource, ref.namespace, ref.name, patch)
-        return patched
+
+def _patch(api: Api, resource: Resource, live: Json, patch: list[Json]) -> Json:
+    ref = ObjectRef.of(live)
+    patched: Json = api.patch(resource, ref.namespace, ref.name, patch)
+    return patched
 
 
 def _conflict(conflicts: list[ownership.Conflict]) -> ObjectFailed:

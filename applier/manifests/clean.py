@@ -5,27 +5,15 @@ from __future__ import annotations
 import base64
 
 from applier.manifests.scalars import unwrapped
-from applier.model import DIGEST, LAST_APPLIED, PART_OF, SECRET, Json, kind_of
-
-_SERVER_SET = (
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-)
-_BOOKKEEPING = {"labels": (PART_OF,), "annotations": (DIGEST, LAST_APPLIED, "deployment.kubernetes.io/revision")}
+from applier.model import BOOKKEEPING, SECRET, SERVER_SET, Json, kind_of
 
 
 def clean(obj: Json) -> Json:
     """`obj` must be free of faults. It is not changed."""
-    metadata = _without(obj["metadata"], *_SERVER_SET)
-    for field, keys in _BOOKKEEPING.items():
+    metadata = _without(obj["metadata"], *SERVER_SET)
+    for field, keys in BOOKKEEPING.items():
         metadata[field] = _without(metadata.get(field) or {}, *keys)
-    empty = [field for field in ("namespace", *_BOOKKEEPING) if not metadata.get(field)]
+    empty = [field for field in ("namespace", *BOOKKEEPING) if not metadata.get(field)]
     body = {**_without(obj, "status"), "metadata": _without(metadata, *empty)}
     return _fold_string_data(body) if kind_of(body) == SECRET else body
 

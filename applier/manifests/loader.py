@@ -97,7 +97,7 @@ class _Loader:
         elif isinstance(source, str | os.PathLike):
             self._read_path(os.fsdecode(source))
         else:
-            message = f"a source must be a path, a URL or a dict, not {type(source).__name__}; pass YAML as text="
+            message = f"a source is a path, a URL or a dict, not {type(source).__name__}; for YAML, use load(text=...)"
             self._problems.append(Problem(None, message))
 
     def read_text(self, text: str) -> None:
@@ -112,7 +112,9 @@ class _Loader:
 
     def _read_path(self, path: str) -> None:
         if _NOT_A_PATH.search(path) and not os.path.exists(path):  # not shown: it may be a Secret's manifest
-            message = "a path is empty or looks like a manifest; name a file or folder, or pass YAML as text="
+            message = (
+                "a path is empty or looks like a manifest; name a file or folder, or pass YAML through load(text=...)"
+            )
             self._problems.append(Problem(None, message))
             return
         files = list(walk(path, self._recursive, self._exclude)) if os.path.isdir(path) else [(path, None)]

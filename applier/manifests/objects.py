@@ -107,6 +107,8 @@ def _not_an_object(value: Any, file_name: str) -> str | None:
         return "this is a kustomization, not an object; pass its folder with -k instead of -f"
     if file_name == "Chart.yaml" and "kind" not in value:
         return f"this is a Helm chart; {RENDER_FIRST}"
+    if value.keys() == {"Pulled", "Digest"}:
+        return "this is what helm prints while it pulls a chart; run `helm pull` first, and render the local chart"
     if not value.keys() & {"apiVersion", "kind", "metadata"}:
         return "apiVersion, kind and metadata.name are missing; add them, or leave the file out with --exclude"
     if _is_list(value):

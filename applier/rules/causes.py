@@ -5,7 +5,6 @@ from __future__ import annotations
 from applier.model import Json, dig, maps
 from applier.rules.readiness import describe
 
-JOB_FAILURES = ("BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy", "MaxFailedIndexesExceeded")
 _BAD_WHEN_TRUE = ("ReplicaFailure", "Failed", "FailureTarget", "Stalled", "Degraded")
 # The first only repeat the replica counts, and the others are good news when false.
 _NO_NEWS = ("MinimumReplicasUnavailable", "ContainersNotReady", "ContainersNotInitialized")

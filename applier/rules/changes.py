@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from applier.model import DIGEST, LAST_APPLIED, PART_OF, SECRET, Json, kind_of
+from applier.model import BOOKKEEPING, SECRET, SERVER_SET, Json, kind_of
 from applier.rules import fields
 from applier.rules.diff import render_diff
 from applier.rules.redaction import masked
 from applier.rules.values import identical
-
-_SERVER_SET = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
-_BOOKKEEPING = {"annotations": (DIGEST, LAST_APPLIED), "labels": (PART_OF,)}
 
 
 class Change(NamedTuple):
@@ -41,8 +38,8 @@ def creation(manifest: Json) -> str:
 
 
 def _content(obj: Json) -> Json:
-    metadata = {key: value for key, value in obj["metadata"].items() if key not in _SERVER_SET}
-    for section, hidden in _BOOKKEEPING.items():
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in SERVER_SET}
+    for section, hidden in BOOKKEEPING.items():
         if shown := {key: value for key, value in (metadata.pop(section, None) or {}).items() if key not in hidden}:
             metadata[section] = shown
     return {key: metadata if key == "metadata" else value for key, value in obj.items() if key != "status"}

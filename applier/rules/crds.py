@@ -7,6 +7,15 @@ from typing import Any
 
 from applier.model import GroupKind, Json, Resource, dig, maps
 
+_TYPES: dict[str, list[type]] = {
+    "object": [dict],
+    "array": [list],
+    "string": [str],
+    "boolean": [bool],
+    "integer": [int],
+    "number": [int, float],
+}
+
 
 def defined_kind(crd: Json) -> GroupKind:
     return GroupKind(str(dig(crd, "spec", "group")), str(dig(crd, "spec", "names", "kind")))
@@ -29,10 +38,10 @@ def was_established(crd: Json) -> bool:
     return any(c.get("type") == "Established" and c.get("status") == "True" for c in maps(crd, "status", "conditions"))
 
 
-def undeclared_fields(crd: Json, body: Json) -> list[str]:
-    """Paths in a custom resource that the CRD's schema does not have."""
+def schema_mistakes(crd: Json, body: Json) -> list[str]:
+    """Unknown fields and wrong types in a custom resource. The server checks much more, once it has the schema."""
     schema = dig(_version(crd, body["apiVersion"]), "schema", "openAPIV3Schema", default={})
-    return list(_undeclared(body, schema, "", is_resource=True))
+    return list(_mistakes(body, schema, "", is_resource=True))
 
 
 def _version(crd: Json, api_version: str) -> Json:
@@ -40,10 +49,13 @@ def _version(crd: Json, api_version: str) -> Json:
     return next((version for version in maps(crd, "spec", "versions") if version.get("name") == name), {})
 
 
-def _undeclared(value: Any, schema: Any, path: str, is_resource: bool = False) -> Iterator[str]:
-    if isinstance(value, list):
+def _mistakes(value: Any, schema: Any, path: str, is_resource: bool = False) -> Iterator[str]:
+    expected = str(dig(schema, "type"))
+    if value is not None and expected in _TYPES and type(value) not in _TYPES[expected]:
+        yield f"{path}: expected {expected}"
+    elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _undeclared(item, dig(schema, "items"), f"{path}[{index}]")
+            yield from _mistakes(item, dig(schema, "items"), f"{path}[{index}]")
     elif isinstance(value, dict) and isinstance(schema, dict):
         is_resource = is_resource or bool(schema.get("x-kubernetes-embedded-resource"))
         for key, part in value.items():
@@ -51,6 +63,6 @@ def _undeclared(value: Any, schema: Any, path: str, is_resource: bool = False) -
                 continue
             declared = dig(schema, "properties", key, default=schema.get("additionalProperties"))
             if declared is not None:
-                yield from _undeclared(part, declared, f"{path}.{key}")
+                yield from _mistakes(part, declared, f"{path}.{key}")
             elif not schema.get("x-kubernetes-preserve-unknown-fields"):
-                yield f"{path}.{key}"
+                yield f"{path}.{key}: no such field"

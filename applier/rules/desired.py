@@ -34,6 +34,15 @@ def set_we_joined(live: Json, manager: str) -> str | None:
     return set_of(live) if is_ours else None
 
 
+def applied_to_set_by(live: Json) -> str | None:
+    """The manager that applied the object with its set's label. A controller that copies labels does not apply."""
+    for entry in fields.entries(live):
+        applies = entry.get("operation") == "Apply" or entry.get("manager") == "kubectl-client-side-apply"
+        if applies and dig(entry, "fieldsV1", "f:metadata", "f:labels", f"f:{PART_OF}") is not None:
+            return str(entry.get("manager"))
+    return None
+
+
 def with_metadata(body: Json, **metadata: object) -> Json:
     return {**body, "metadata": {**body["metadata"], **metadata}}
 

@@ -96,6 +96,13 @@ def explain(error: ApiError) -> str:
     return text
 
 
+def explain_for_set(error: ApiError, doing: str) -> str:
+    if error.code == 404 and dig(error.status, "details", "kind") == "namespaces":
+        name = dig(error.status, "details", "name")
+        return f"the set's namespace, {name}, does not exist. Create it, add it to the input, or correct -n."
+    return f"{doing}: {error}"
+
+
 def shortened(text: str) -> str:
     """Cuts the middle out of long lines, where the server quotes whole values."""
     half = _LONGEST_LINE // 2

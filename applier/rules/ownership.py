@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from applier.errors import ApiError
-from applier.model import DIGEST, LAST_APPLIED, PART_OF, Json, dig
+from applier.model import DIGEST, LAST_APPLIED, PART_OF, SECRET, Json, dig, kind_of
 from applier.rules import fields
 from applier.rules.desired import with_metadata
 from applier.rules.values import identical
 
-_BOOKKEEPING = {("f:metadata", "f:annotations", f"f:{DIGEST}"), ("f:metadata", "f:labels", f"f:{PART_OF}")}
+_OUR_MARKS = {("f:metadata", "f:annotations", f"f:{DIGEST}"), ("f:metadata", "f:labels", f"f:{PART_OF}")}
 _STRATEGIES = {"Deployment": "strategy", "StatefulSet": "updateStrategy"}
 _MOST_NAMED = 10
 
@@ -45,7 +45,7 @@ def taken_over(live: Json, body: Json, manager: str, named: Collection[str]) -> 
     merged = [entry for entry in fields.entries(live) if fields.is_ours(entry, manager)] + old
     # Tries of different API versions cannot be merged. Like kubectl, we let the others go.
     version = merged[0]["apiVersion"] if merged else body["apiVersion"]
-    tries = [entry.get("fieldsV1") or {} for entry in merged if entry["apiVersion"] == version]
+    tries = [_as_stored(entry.get("fieldsV1") or {}, body) for entry in merged if entry["apiVersion"] == version]
     ours = {
         "manager": manager,
         "operation": "Apply",
@@ -54,6 +54,20 @@ def taken_over(live: Json, body: Json, manager: str, named: Collection[str]) -> 
         "fieldsV1": fields.union([*tries, leftover]),
     }
     return with_metadata(live, managedFields=[ours, *(entry for entry in fields.entries(live) if entry not in merged)])
+
+
+def other_writers(live: Json, manager: str) -> list[str]:
+    """Those whose fields a replacement would lose. Controllers write theirs again."""
+    others = (entry for entry in fields.entries(live) if not entry.get("subresource"))
+    return sorted({entry.get("manager", "unknown") for entry in others} - {manager, "kube-controller-manager"})
+
+
+def _as_stored(owned: fields.Fields, body: Json) -> fields.Fields:
+    """Whoever applied a Secret's `stringData` owns those keys there, although they are stored in `data`."""
+    if kind_of(body) != SECRET or "f:stringData" not in owned:
+        return owned
+    rest = {step: below for step, below in owned.items() if step != "f:stringData"}
+    return fields.union([rest, {"f:data": owned["f:stringData"]}])
 
 
 def _leftover_default(live: Json, body: Json, manager: str) -> fields.Fields:
@@ -91,7 +105,7 @@ def real_conflicts(live: Json, forced: Json, manager: str, reported: list[Confli
     for entry, path in lost:
         before, after = (fields.value_at(obj, entry["fieldsV1"], path) for obj in (live, forced))
         renamed = before is None and entry.get("apiVersion") != live["apiVersion"]
-        if path not in _BOOKKEEPING and (renamed or not identical(before, after)):
+        if path not in _OUR_MARKS and (renamed or not identical(before, after)):
             real.append(_conflict(entry, path))
     return real
 
@@ -102,7 +116,7 @@ def predicted_conflicts(live: Json, prediction: Json, manager: str) -> list[Conf
     for entry, path in _foreign_fields(live, manager):
         before, after = (fields.value_at(obj, entry["fieldsV1"], path) for obj in (live, prediction))
         is_container = before == {} or dig(entry["fieldsV1"], *path)
-        if path not in _BOOKKEEPING and not is_container and not identical(before, after):
+        if path not in _OUR_MARKS and not is_container and not identical(before, after):
             conflicts.append(_conflict(entry, path))
     return conflicts
 

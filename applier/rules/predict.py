@@ -55,11 +55,12 @@ def _pointer(key: str) -> str:
 def _overlay(live: Any, wanted: Any, hint: fields.Fields | None, key: str, parent: str, compare: Comparison) -> Any:
     old, new = fields.parts(live, hint), fields.parts(wanted, hint)
     if old is None or new is None or type(live) is not type(wanted):
-        return live if wanted is None or compare.same(wanted, live, key, parent) else wanted
+        is_default = wanted is None and hint is None  # a null leaves it, as the server would fill it in again
+        return live if is_default or compare.same(wanted, live, key, parent) else wanted
     in_order = isinstance(live, dict) or [step for step in old if step in new] == list(new)
     merged = {**old} if in_order else {**new, **old}
     for step, part in new.items():
         merged[step] = _overlay(old.get(step), part, (hint or {}).get(step), step[2:], key, compare)
-        if merged[step] is None and step not in old:
+        if merged[step] is None and old.get(step, "absent") is not None:
             del merged[step]
     return fields.assemble(live, merged)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from applier.model import CRD, NAMESPACE, GroupKind, Json, ObjectRef, dig, is_terminating, kind_of, maps
 from applier.rules import fields
-from applier.rules.desired import set_we_joined
+from applier.rules.desired import applied_to_set_by, set_we_joined
 
 RECREATE = "applier/recreate"
 
@@ -57,12 +57,26 @@ def not_ours(live: Json, manager: str) -> str | None:
 
 
 def not_a_member(live: Json, manager: str, set_id: str) -> str | None:
-    return not_ours(live, manager) or (None if set_we_joined(live, manager) == set_id else "not applied to this set")
+    if set_we_joined(live, manager) == set_id or controller_of(live):
+        return not_ours(live, manager)
+    if (other := applied_to_set_by(live)) and other != manager:
+        return f"applied to the set by {other}, not {manager}; delete it yourself, or apply it once with applier"
+    return not_ours(live, manager) or "not applied to this set"
+
+
+def stays_on_record(live: Json | None) -> bool:
+    """Whether a set must remember where to find this labelled object, as it is after a prune or a delete."""
+    if live is None or controller_of(live) or not applied_to_set_by(live):
+        return False
+    # The server itself finishes off a Namespace or a CRD. Any other finalizer may hold for ever.
+    return not (is_terminating(live) and kind_of(live) in (NAMESPACE, CRD))
 
 
 def reason_not_to_replace(manifest: Json, live: Json, manager: str) -> str | None:
     if kind_of(manifest) in _HOLD_DATA:
         return f"applier never replaces a {manifest['kind']}, since its data would go with it."
+    if dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete":
+        return "It cannot be replaced either, since its claims would go with it: first apply whenDeleted: Retain."
     if dig(manifest, "metadata", "annotations", RECREATE) != "true":
         return f'To delete and re-create the object, annotate it {RECREATE}: "true".'
     if reason := not_ours(live, manager) or keep_mark(live) or keep_mark(manifest):
@@ -86,11 +100,13 @@ def lost_in_cascade(container: ObjectRef, contents: Iterable[Json], doomed: Coll
 
     def made_by_a_controller(obj: Json) -> bool:
         ref = ObjectRef.of(obj)
+        if keep_mark(obj):
+            return False
         if not ref.group and (ref.kind, ref.name) in _IN_EVERY_NAMESPACE:
             return True
         if ref.group_kind == ("", "Endpoints") and ref._replace(kind="Service") in doomed_refs:
             return True
-        # Its controller counts in its place. But no controller can remake the data of a claim.
+        # No controller can remake the data of a claim.
         return controller_of(obj) is not None and ref.group_kind != _CLAIM
 
     remaining = (obj for obj in contents if not goes_anyway(obj))

@@ -13,9 +13,10 @@ from typing import Literal, NamedTuple
 from applier.model import CRD, GroupKind, Json, dig, is_terminating, kind_of, maps
 
 WAIT = "applier/wait"
-JOB = GroupKind("batch", "Job")
+_JOB = GroupKind("batch", "Job")
 POD = GroupKind("", "Pod")
 _UNSCHEDULABLE_SECONDS = 15
+_JOB_FAILURES = ("BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy", "MaxFailedIndexesExceeded")
 _NO_DEADLINE = 2**31 - 1
 
 
@@ -42,6 +43,22 @@ def health(obj: Json) -> Health:
     return _RULES.get(kind_of(obj), _by_ready_condition)(obj)
 
 
+def has_reported(obj: Json) -> bool:
+    """Whether a controller has written the status. A schema's default has no such entry."""
+    return any(entry.get("subresource") == "status" for entry in maps(obj, "metadata", "managedFields"))
+
+
+def cleans_itself_up(obj: Json) -> bool:
+    return kind_of(obj) == _JOB and dig(obj, "spec", "ttlSecondsAfterFinished") is not None
+
+
+def job_ending(events: list[Json]) -> Health:
+    for event in events:
+        if event.get("reason") in _JOB_FAILURES:
+            return Health("failed", event.get("message", ""))
+    return READY if any(event.get("reason") == "Completed" for event in events) else _pending("")
+
+
 def describe(condition: Json) -> str:
     head = f"{condition.get('type')}={condition.get('status')}"
     return ": ".join(str(part) for part in (head, condition.get("reason"), condition.get("message")) if part)
@@ -59,7 +76,7 @@ def _pending(reason: str) -> Health:
 def _behind(obj: Json, report: object) -> Health | None:
     generation, observed = dig(obj, "metadata", "generation"), str(dig(report, "observedGeneration"))
     # Some operators write the number as a string, and some write a hash, which says nothing.
-    if generation is not None and observed.isdecimal() and int(observed) != generation:
+    if generation is not None and observed.removeprefix("-").isdecimal() and int(observed) != generation:
         return _pending(f"its controller has not seen generation {generation} yet")
     return None
 
@@ -199,6 +216,6 @@ _RULES: dict[GroupKind, Callable[[Json], Health]] = {
     GroupKind("", "Service"): _service,
     GroupKind("apiregistration.k8s.io", "APIService"): _api_service,
     POD: _pod,
-    JOB: _job,
+    _JOB: _job,
     CRD: _crd,
 }

@@ -7,12 +7,18 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from applier.model import Json, dig
 
 MASK = "***"
 # Elsewhere than in a Secret's own errors, masking shorter values would garble words like `true` and `admin`.
 SHORTEST_MASKED = 6
+_OPEN_MAPS = {(), ("data",), ("metadata",), ("metadata", "labels"), ("metadata", "annotations")}
+_HARMLESS = {
+    *((key,) for key in ("apiVersion", "kind", "type", "immutable")),
+    *(("metadata", key) for key in ("name", "namespace", "finalizers", "ownerReferences")),
+}
 
 
 def secret_forms(secret: Json | None) -> set[str]:
@@ -39,24 +45,27 @@ def scrub(text: str, forms: Iterable[str]) -> str:
 def masked(before: Json, after: Json, manifest: Json) -> tuple[Json, Json]:
     """Two states of a Secret, with masks that differ exactly where the values do.
 
-    Other tools keep copies of the whole object in annotations, so those that the manifest does not set are masked too.
+    Only what is known to be harmless shows. A mistyped key can put the data anywhere, and other tools keep copies
+    of the whole object in their annotations.
     """
     forms = {form for form in secret_forms(before) | secret_forms(after) if len(form) >= SHORTEST_MASKED}
     own_annotations = dig(manifest, "metadata", "annotations", default={})
 
-    def mask(secret: Json, other: Json, side: str) -> Json:
-        def hide(key: str, *path: str) -> str:
-            return MASK if dig(secret, *path, key) == dig(other, *path, key) else f"{MASK} ({side})"
+    def mask(value: Any, other: Any, side: str, path: tuple[str, ...]) -> Any:
+        if isinstance(value, dict) and path in _OPEN_MAPS:
+            return {key: mask(part, dig(other, key), side, (*path, key)) for key, part in value.items()}
+        is_ours = path[:2] == ("metadata", "annotations") and path[-1] in own_annotations
+        is_label = path[:2] == ("metadata", "labels")
+        is_plain = path in _HARMLESS and not isinstance(value, dict)
+        if is_plain or ((is_ours or is_label) and isinstance(value, str) and not any(form in value for form in forms)):
+            return value
+        return MASK if value == other else f"{MASK} ({side})"
 
-        hidden = dict(secret)
-        if data := secret.get("data"):
-            hidden["data"] = {key: hide(key, "data") for key in data}
-        for section in ("labels", "annotations"):
-            for key, value in dig(secret, "metadata", section, default={}).items():
-                is_foreign = section == "annotations" and key not in own_annotations
-                if is_foreign or any(form in str(value) for form in forms):
-                    entries = {**hidden["metadata"][section], key: hide(key, "metadata", section)}
-                    hidden["metadata"] = {**hidden["metadata"], section: entries}
-        return hidden
+    return mask(before, after, "before", ()), mask(after, before, "after", ())
 
-    return mask(before, after, "before"), mask(after, before, "after")
+
+def without_quotations(text: str) -> str:
+    """A server's message less the values that it quotes, for a Secret whose values we do not know."""
+    return re.sub(
+        r'(?s)(Invalid value: )".*"(?=: )|(?<=Unstructured\{Value:).*(?=})', lambda m: (m[1] or "") + MASK, text
+    )

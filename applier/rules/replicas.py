@@ -12,6 +12,16 @@ def scale_target(autoscaler: Json) -> ObjectRef:
     return ObjectRef(group_of(target[0]), target[1], ObjectRef.of(autoscaler).namespace, target[2])
 
 
+def may_be_autoscaled(body: Json, live: Json, manager: str) -> bool:
+    """An autoscaler is idle at 0 replicas. If that 0 is ours, only the manifest can start the workload again."""
+    current = dig(live, "spec", "replicas")
+    return current is not None and not (current == 0 and dig(body, "spec", "replicas") and _is_ours(live, manager))
+
+
+def at_live_count(body: Json, live: Json) -> Json:
+    return {**body, "spec": {**body["spec"], "replicas": live["spec"]["replicas"]}}
+
+
 def would_rescale(body: Json, live: Json, manager: str) -> bool:
     wanted, current = dig(body, "spec", "replicas"), dig(live, "spec", "replicas")
     if current is None:
@@ -34,7 +44,7 @@ def left_alone(body: Json, live: Json, manager: str) -> Json:
     if not _is_ours(live, manager):
         return {**body, "spec": spec}
     # To drop a field that we own would reset it to its default, so we repeat it until the autoscaler takes it.
-    return pinned({**body, "spec": {**spec, "replicas": live["spec"]["replicas"]}}, live)
+    return pinned(at_live_count(body, live), live)
 
 
 def _is_ours(live: Json, manager: str) -> bool:

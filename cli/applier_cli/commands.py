@@ -53,7 +53,7 @@ def diff(**flags: Any) -> None:
 @options.namespace
 @options.dry_run
 @options.flag("--wait", help="Wait until the objects are gone.")
-@options.force_after
+@options.duration("--force-after", options.FORCE_AFTER)
 @options.force_cascade
 @options.field_manager
 @options.common
@@ -66,7 +66,6 @@ def delete(**flags: Any) -> None:
 @options.applyset
 @options.namespace
 @options.flag("-A", "--all-namespaces", help="List the sets of every namespace.")
-@options.field_manager
 @options.common
 def status(**flags: Any) -> None:
     """List the sets of a namespace, or one set's members and their health."""
@@ -82,8 +81,8 @@ def status(**flags: Any) -> None:
 @options.flag("--delete-emptydir-data", help="Also remove Pods whose emptyDir data is then lost.")
 @options.flag("--force", help="Also remove Pods that no controller will replace.")
 @options.text("--grace-period", metavar="SECONDS", type=int, help="Instead of each Pod's own.")
-@options.duration("--delete-after", "Delete Pods whose eviction a budget has blocked for this long.")
-@options.force_after
+@options.duration("--delete-after", "Delete Pods whose eviction a budget has blocked for this long; 0 is at once.")
+@options.duration("--force-after", options.FORCE_AFTER, envvar="APPLIER_DRAIN_FORCE_AFTER")
 @options.common
 def drain(**flags: Any) -> None:
     """Cordon Nodes and evict their Pods."""

@@ -6,12 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 
-import click
-
 from applier import InputError, Report
 from applier_cli.formats import label
 from applier_cli.markdown import as_markdown
-from applier_cli.terminal import Line, echo, harmless
+from applier_cli.terminal import Line, echo, harmless, write
 
 _MOST_ANNOTATIONS = 50  # as many as GitHub shows for a job
 
@@ -20,7 +18,7 @@ def publish(command: str, report: Report, cause: BaseException | None) -> None:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     for annotation in list(_annotations(report, cause))[:_MOST_ANNOTATIONS]:
-        click.echo(annotation, err=True)  # the runner reads both streams, and stdout may be a document
+        write(annotation, err=True)  # the runner reads both streams, and stdout may be a document
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "a", encoding="utf-8") as summary:

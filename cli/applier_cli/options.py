@@ -70,7 +70,10 @@ def _option(*names: str, **settings: Any) -> Callable[[F], F]:
     long_name = next(name for name in names if name.startswith("--")).partition("/")[0]
     if settings.get("multiple"):
         settings["type"] = _Lines(readable=False)
-    return click.option(*names, envvar="APPLIER_" + long_name[2:].upper().replace("-", "_"), **settings)
+    variable = settings.pop("envvar", None)
+    settings["show_envvar"] = bool(variable)
+    variable = variable or "APPLIER_" + long_name[2:].upper().replace("-", "_")
+    return click.option(*names, envvar=variable, **settings)
 
 
 def flag(*names: str, help: str, **settings: Any) -> Callable[[F], F]:
@@ -81,8 +84,8 @@ def text(*names: str, metavar: str, help: str, **settings: Any) -> Callable[[F],
     return _option(*names, metavar=metavar, help=help, **settings)
 
 
-def duration(name: str, help: str, default: str | None = None) -> Callable[[F], F]:
-    return _option(name, type=_Duration(), default=default, show_default=True, help=help)
+def duration(name: str, help: str, default: str | None = None, **settings: Any) -> Callable[[F], F]:
+    return _option(name, type=_Duration(), default=default, show_default=True, help=help, **settings)
 
 
 def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -120,8 +123,14 @@ field_manager = text(
     "--field-manager", metavar="NAME", default="applier", show_default=True, help="Who owns the fields."
 )
 force_cascade = flag("--force-cascade", help="Delete a Namespace or a CRD even if it holds other objects.")
-force_after = duration("--force-after", "Delete with grace period 0 what is still terminating after this long.")
-node_selector = text("-l", "--selector", metavar="SELECTOR", help="Select Nodes by label instead of by name.")
+FORCE_AFTER = "Delete with grace period 0 the Pods that are still terminating after this long; 0 is at once."
+node_selector = text(
+    "-l",
+    "--selector",
+    metavar="SELECTOR",
+    envvar="APPLIER_NODE_SELECTOR",
+    help="Select Nodes by label instead of by name.",
+)
 kube_version = text("--kube-version", metavar="X.Y", help="The sandbox's Kubernetes version.  [default: 1.34]")
 dry_run = text(
     "--dry-run",

@@ -14,7 +14,7 @@ from applier_cli import formats, github
 from applier_cli.markdown import as_markdown
 from applier_cli.progress import showing_progress
 from applier_cli.sandbox import CONNECTION_FLAGS, connect_to_sandbox
-from applier_cli.terminal import echo
+from applier_cli.terminal import Line, echo, write
 from applier_cli.text import problem_lines, report_lines, status_lines
 
 Flags = dict[str, Any]
@@ -41,6 +41,9 @@ def run(command: str, verb: Callable[..., applier.Report], flags: Flags) -> None
         github.publish(command, report, cause)
     except KeyboardInterrupt as late:
         code = _exit_code(command, report, late)
+    except OSError as error:
+        echo([Line(f"cannot write the report: {error.strerror}", "red", "error: ")], err=True)
+        code = 2 if command == "diff" else code or 1
     raise SystemExit(code)
 
 
@@ -94,6 +97,6 @@ def _show(command: str, report: applier.Report, output: str, verbose: bool) -> N
     elif output == "name":
         echo(formats.names(report))
     elif output != "text":
-        click.echo(formats.as_json(report) if output == "json" else as_markdown(command, report))
+        write(formats.as_json(report) if output == "json" else as_markdown(command, report))
     # Where stdout is for a program, the person who reads the log still needs to see what failed.
     echo(problem_lines(report, with_objects=output != "text"), err=True)

@@ -45,7 +45,18 @@ def echo(lines: Iterable[Line], *, err: bool = False) -> None:
     color = wants_color(err)
     rendered = [_render(line, width, color) for line in lines]
     if rendered:
-        click.echo("\n".join(rendered), err=err, color=color)
+        write("\n".join(rendered), err=err, color=color)
+
+
+def write(text: str, *, err: bool = False, color: bool = False) -> None:
+    """A reader that has gone away must not stop a run half-way. Only a lost result raises, as OSError."""
+    try:
+        click.echo(text, err=err, color=color)
+    except OSError as error:
+        # Or else Python would try again, and complain, on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        if not err and not isinstance(error, BrokenPipeError):
+            raise
 
 
 def _is_terminal(err: bool) -> bool:

@@ -11,7 +11,10 @@ from applier_cli.formats import as_json
 from applier_cli.markdown import LIMIT, as_markdown
 from tests.support import objects as o
 
-HOSTILE = "\x1b[2J\r::error::fake\n::add-mask::x\n  ::stop-commands::x\n##[error]x ##vso[task.x]\n```\n</details><img src=x>\n@someone \u202e\x9b"
+HOSTILE = (
+    "\x1b[2J\r::error::fake\n::add-mask::x\n  ::stop-commands::x\n##[error]x ##vso[task.x]\n"
+    "```\n</details><img src=x>\n@someone \u202e\x9b"
+)
 
 
 def result(name="x", action="configured", **more):
@@ -73,9 +76,10 @@ def test_annotations_name_file_and_line_and_the_summary_is_written(applier, tmp_
         "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
         "GITHUB_WORKSPACE": str(tmp_path),
     }
-    path = applier.file([o.configmap("c"), o.service("s", portz=1, more=2)]).rename(tmp_path / "a,b.yaml")
+    path = applier.file([o.configmap("c"), o.service("s", **{"100%\nsure": 1})]).rename(tmp_path / "a,b.yaml")
     outcome = applier.apply(None, "-f", path, env=env).expect(1)
-    expected = f"::error title=Service {applier.namespace}/s,file=a%2Cb.yaml,line=8::.spec.more: no such field%0A.spec.portz: no such field"
+    expected = f"::error title=Service {applier.namespace}/s,file=a%2Cb.yaml,line=8::"
+    expected += ".spec.100%25%0Asure: no such field"
     assert expected in outcome.err.splitlines() and outcome.json["summary"] == {"created": 1, "failed": 1}
     path.write_text("a: 1\nb: [\n")
     assert re.search(

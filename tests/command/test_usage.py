@@ -26,7 +26,8 @@ def test_help_and_version_import_nothing_heavy(arguments):
 
 
 def test_every_client_module_loads_without_the_packages_own_init():
-    code = "from applier_cli.main import _skip_eager_imports as s; s('kubernetes'); import applier.client.client, applier.client.auth_provider"
+    code = "from applier_cli.main import _skip_eager_imports as s; s('kubernetes'); "
+    code += "import applier.client.client, applier.client.auth_provider"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -126,3 +127,14 @@ def test_terminal_gets_a_live_display_and_colour_unless_no_color(applier):
     assert "\x1b" not in piped.out + piped.err and piped.err.startswith(
         f"Cluster {applier.server.url} (context sandbox), namespace {applier.namespace}\n"
     )
+
+
+def test_closed_or_full_output_does_not_stop_the_run(applier, server, ns):
+    process = applier.start("apply", [o.configmap("a")], "-v")
+    process.stderr.close()
+    process.stdout.close()
+    assert process.wait() == 0 and server.get(o.configmap("a", ns))
+    with open("/dev/full", "w") as full:
+        command = [APPLIER, *applier.arguments("apply", [o.configmap("b")], [], "text")]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and done.stderr.endswith("cannot write the report: No space left on device\n")

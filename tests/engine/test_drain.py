@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import applier as library
 from tests.support import cluster
 from tests.support import objects as o
 from tests.support.server import eventually, real_writes
@@ -168,3 +169,43 @@ def test_delete_force_after_uses_the_same_ladder_and_leaves_finalizers(applier, 
         "Pod/held"
     )
     assert server.get(free) is None and server.get(held)["metadata"]["finalizers"] == ["example.com/hold"]
+
+
+def test_refused_eviction_does_not_start_the_clock_for_force(applier, server, node, pod, proxy):
+    guarded = pod("a", grace=600)
+    refusal = {
+        "kind": "Status",
+        "code": 403,
+        "reason": "Forbidden",
+        "details": {"causes": [{"reason": "NamespaceTerminating"}]},
+    }
+    proxy.spoil = lambda e: (lambda _, exchange: exchange.reply(403, refusal)) if "/eviction" in e.path else None
+    outcome = applier.through(proxy).run("drain", None, node, "--force-after=0", "--timeout=2s").expect(1)
+    assert "namespace is being deleted" in outcome.message("Pod/a") and server.get(guarded) == guarded
+
+
+def test_blocked_pod_that_moves_away_ends_the_wait(applier, server, ns, node, pod, proxy):
+    guarded = pod("a")
+    budget(server, ns, "a")
+
+    def move_after_the_refusal(proxy, exchange):
+        refusal = proxy.forward(exchange)
+        server.delete(guarded)
+        cluster.running_pod(server, o.pod("a", ns, nodeName="elsewhere"))
+        exchange.reply(*refusal)
+
+    proxy.spoil = lambda exchange: move_after_the_refusal if "/eviction" in exchange.path else None
+    applier.through(proxy).run("drain", None, node, "--timeout=20s").expect(0)
+    assert server.get(guarded)["spec"]["nodeName"] == "elsewhere"
+
+
+def test_interrupted_drain_reports_what_it_evicted(server, node, pod):
+    pod("a", grace=30)
+
+    def interrupt(event):
+        if event.type == "waiting":
+            raise KeyboardInterrupt
+
+    with pytest.raises(library.Interrupted) as caught:
+        library.drain(node, client=library.connect(kubeconfig=server.kubeconfig), on_event=interrupt)
+    assert [result.action for result in caught.value.report.objects] == ["configured", "evicted"]

@@ -1,3 +1,4 @@
+import json
 import random
 import signal
 import socket
@@ -11,7 +12,7 @@ import applier as library
 from tests.support import objects as o
 from tests.support import proxy as faults
 from tests.support.command import MARKER, Command
-from tests.support.server import running_server, write_kubeconfig
+from tests.support.server import eventually, running_server, write_kubeconfig
 
 SET = ["--applyset=s", "--prune"]
 
@@ -176,7 +177,8 @@ def test_signal_ends_a_stalled_run_with_a_report(applier, server, ns, proxy, sen
     outcome = applier.finish(process, timeout=2).expect(code)
     assert outcome.actions == {"Role/first": "created", "ConfigMap/stuck": "skipped", "Deployment/last": "skipped"}
     assert "may have taken effect" in outcome.message("ConfigMap/stuck") and outcome.json["error"] == "interrupted"
-    assert not server.get(("coordination.k8s.io/v1", "Lease", ns, "applier.secret.s"))["spec"]["holderIdentity"]
+    # The write may still land, so the lock is left to expire.
+    assert server.get(("coordination.k8s.io/v1", "Lease", ns, "applier.secret.s"))["spec"]["holderIdentity"]
 
 
 def test_deadline_bounds_a_stalled_request_and_nothing_is_written_later(applier, server, ns, proxy, tmp_path):
@@ -199,3 +201,32 @@ def test_verbose_logs_requests_and_retries(applier, proxy, ns):
         if line.startswith(f"PATCH /api/v1/namespaces/{ns}/secrets/s")
     ]
     assert [line.split()[0] for line in lines] == ["502", "trying", "201"]
+
+
+def test_timeout_names_the_refusal_that_was_being_retried(applier, proxy):
+    proxy.spoil = lambda exchange: faults.throttle(5) if exchange.command == "PATCH" else None
+    assert "Too many requests" in applier.through(proxy).apply([o.configmap("c")], "--timeout=1s").expect(1).message(
+        "ConfigMap/c"
+    )
+
+
+def test_server_that_stalls_from_the_start_is_no_connection(applier, proxy):
+    proxy.spoil = lambda exchange: faults.stall
+    assert "no answer from" in applier.through(proxy).apply([o.configmap("c")], "--timeout=1s").expect(2).json["error"]
+
+
+def test_slow_login_does_not_write_after_the_run_has_ended(server, ns, proxy, tmp_path):
+    credential = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": server.token},
+    }
+    (tmp_path / "credential").write_text(json.dumps(credential))
+    script = f"cd {tmp_path}; if [ -e ran ]; then sleep 3; touch renewed; fi; touch ran; cat credential"
+    plugin = {"apiVersion": credential["apiVersion"], "command": "sh", "args": ["-c", script]}
+    proxy.spoil = once(faults.status(401, "Unauthorized"), lambda exchange: exchange.command == "PATCH")
+    client = library.connect(kubeconfig=proxy.kubeconfig(tmp_path / "k", ns, {"exec": plugin}))
+    assert not library.apply(o.configmap("c"), client=client, timeout=1.5).ok
+    eventually((tmp_path / "renewed").exists)
+    time.sleep(0.5)
+    assert server.get(o.configmap("c", ns)) is None

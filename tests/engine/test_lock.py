@@ -111,3 +111,11 @@ def test_run_that_cannot_renew_pauses_its_writes(applier, server, ns, proxy, mon
     proxy.spoil = spoil
     outcome = applier.through(proxy).apply([o.role("first"), o.configmap("second")], *SET, "--timeout=3s").expect(1)
     assert outcome.actions["Role/first"] == "created" and server.get(o.configmap("second", ns)) is None
+
+
+def test_cancelled_run_releases_the_lock(applier, server, ns):
+    process = applier.start("apply", [o.deployment("d")], *SET, "--wait")
+    next(line for line in process.stderr if "waiting for Deployment" in line)
+    process.terminate()
+    assert applier.finish(process, timeout=2).expect(143).actions == {"Deployment/d": "created"}
+    assert not server.get(lease(ns))["spec"]["holderIdentity"]

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import objects as o
+from tests.support import proxy as faults
 from tests.support.server import real_writes
 
 CONTAINER = "spec.template.spec.containers.0"
@@ -217,3 +218,63 @@ def test_recreate_spares_claims_and_foreign_objects(applier, server, ns):
     assert "never replaces" in outcome.message("PersistentVolumeClaim/x")
     assert "not applied by applier" in outcome.message("RoleBinding/x")
     assert uids == [server.uid(claim), server.uid(o.binding("x", "a", ns))]
+
+
+def test_recreate_spares_a_stateful_set_whose_claims_would_go_with_it(applier):
+    policy = ("spec.persistentVolumeClaimRetentionPolicy", {"whenDeleted": "Delete"})
+    before, after = (o.edited(manifest, *policy) for manifest in IMMUTABLE["claims"])
+    applier.apply([before]).expect(0)
+    outcome = applier.apply([o.edited(after, "metadata.annotations", RECREATE)]).expect(1)
+    assert "whenDeleted: Retain" in outcome.message("StatefulSet/x")
+
+
+def test_replacement_keeps_an_autoscaled_count_and_names_lost_fields(applier, server, ns):
+    manifest = o.deployment("x", ns, RECREATE, paused=True)
+    applier.apply([manifest, o.autoscaler("x")]).expect(0)
+    scale(server, manifest, 9)
+    server.patch(manifest, {"metadata": {"labels": {"team": "a"}}}, "labeller")
+    for outcome in applier.previewed([reselected(manifest), o.autoscaler("x")]):
+        assert "the fields set by labeller are lost" in outcome.expect(0).message("Deployment/x")
+    assert server.get(manifest)["spec"]["replicas"] == 9
+
+
+def test_replacement_that_fails_half_way_says_so(applier, proxy):
+    applier.apply([o.binding("x", "a")]).expect(0)
+    deleted = []
+
+    def deny_after_the_delete(exchange):
+        deleted.extend([True] * (exchange.command == "DELETE"))
+        return faults.status(400, "BadRequest") if deleted and exchange.command == "PATCH" else None
+
+    proxy.spoil = deny_after_the_delete
+    outcome = applier.through(proxy).apply([o.binding("x", "b", annotations=RECREATE)]).expect(1)
+    assert outcome.message("RoleBinding/x") == "deleted, but then: injected"
+
+
+def test_failed_apply_takes_nothing_over(applier, server, ns):
+    before = server.create(o.configmap("c", ns, A_AND_B), "helm")
+    applier.apply([o.obj("v1", "ConfigMap", "c", dataa={"a": "1"})], "--take-over=helm").expect(1)
+    assert server.get(before) == before
+    assert "hlem: no object has" in applier.apply([o.configmap("c")], "--take-over=hlem").expect(0).err
+
+
+def test_take_over_of_string_data_removes_the_dropped_key(applier, server, ns):
+    server.apply(o.secret("s", ns, a="1", b="2"), "helm")
+    assert applier.previewed([o.secret("s", a="1")], "--take-over=helm")[1].actions == {"Secret/s": "configured"}
+    assert list(server.get(o.secret("s", ns))["data"]) == ["a"]
+
+
+@pytest.mark.parametrize("path", ["spec.replicas", f"{CONTAINER}.env.0.value"])
+def test_null_is_previewed_as_the_removal_that_it_is(applier, kubectl, path):
+    before = o.deployment("d", replicas=0)
+    kubectl("apply", "-f", applier.file([before]))
+    after = [o.edited(before, path, None)]
+    assert applier.apply(after, "--dry-run=client").actions == {"Deployment/d": "configured"}
+    preview, real = applier.previewed(after)
+    assert preview.objects["Deployment/d"]["patch"] == real.objects["Deployment/d"]["patch"]
+
+
+def test_workload_that_we_stopped_starts_again_despite_its_autoscaler(applier, server, ns):
+    for replicas in (0, 3):
+        applier.apply([o.deployment("d", replicas=replicas, paused=True), o.autoscaler("d")]).expect(0)
+    assert server.get(o.deployment("d", ns))["spec"]["replicas"] == 3

@@ -192,3 +192,31 @@ def test_secret_that_a_webhook_quotes_stays_hidden(applier, server, ns):
         }
         outcome = applier.apply([o.secret("s", a=MARKER, short="x9")], "-v").expect(1)
     assert "that is *** and ***" in outcome.message("Secret/s")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [f"stringdata: {{a: {MARKER}}}", f"  stringData: {{a: {MARKER}}}", f"type: {{a: {MARKER}}}", f"spec: [{MARKER}]"],
+)
+def test_misplaced_secret_data_stays_hidden_where_no_server_checks_it(applier, content):
+    applier.apply([o.secret("old", a="1")]).expect(0)
+    for name, output in (("old", "json"), ("old", "text"), ("new", "text")):
+        manifest = f"apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\n{content}\n"
+        assert "***" in applier.apply(manifest, "--dry-run=client", "-v", output=output).out
+
+
+def test_resources_are_checked_against_their_changed_crd(applier, group):
+    objects = [o.widget(group, "dropped", old=1), o.widget(group, "mistyped"), o.widget(group, "fine")]
+    applier.apply([o.crd(group, fields=["size", "old"]), *objects]).expect(0)
+    objects[1] = o.widget(group, "mistyped", size="big")
+    preview, _ = applier.previewed([o.crd(group, fields=["size", "new"]), *objects])
+    assert preview.message("Widget/dropped") == ".spec.old: no such field"
+    assert preview.message("Widget/mistyped") == ".spec.size: expected integer"
+    assert preview.actions["Widget/fine"] == "unchanged" and not preview.objects["Widget/fine"]["verified"]
+
+
+def test_invalid_pod_in_a_new_namespace(applier):
+    new = o.unique("new")
+    pod = o.edited(o.pod("p", new, serviceAccountName="runner"), "spec.containers.0.ports.0.containerPort", 99999)
+    preview, _ = applier.previewed([o.namespace(new), o.obj("v1", "ServiceAccount", "runner", new), pod])
+    assert "between 1 and 65535" in preview.expect(1).message("Pod/p")

@@ -190,7 +190,8 @@ def test_set_made_by_kubectl_is_read_and_needs_adopt(applier, server, ns, kubect
         "Service/left": "kept",
     }
     assert server.get(objects[0])["metadata"]["labels"][PART_OF] == label
-    assert applier.apply([ANCHOR], *SET).expect(0).actions["ConfigMap/a"] == "pruned"
+    later = applier.apply([ANCHOR], *SET).expect(0)
+    assert later.actions["ConfigMap/a"] == "pruned" and "applied to the set by kubectl" in later.message("Service/left")
 
 
 def test_a_users_own_secret_never_becomes_a_record(applier, server, ns):
@@ -380,7 +381,7 @@ def test_status_lists_sets_and_their_members(applier, server, ns):
     applier.apply([ANCHOR, o.deployment("d"), o.service("d")], *SET).expect(0)
     applier.apply([o.role("r")], "--applyset=configmaps/t").expect(0)
     sets = applier.run("status").expect(0)
-    assert {key: sets.message(key) for key in sets.objects} == {
+    assert {key: sets.message(key).splitlines()[0] for key in sets.objects} == {
         "Secret/s": "by applier: ConfigMap, Deployment, Service",
         "ConfigMap/t": "by applier: Role",
     }
@@ -426,3 +427,66 @@ def test_set_stored_by_the_first_release_is_read(applier, server, ns):
         outcome = applier.apply([o.configmap("c")], *SET).expect(0)
     assert outcome.actions == {"ConfigMap/c": "unchanged", "Role/old": "pruned"} and "held by old" in outcome.err
     assert not [write for write in real_writes(events) if "/configmaps/" in write]
+
+
+def test_force_cascade_never_destroys_the_input(applier, server):
+    name = o.unique("shop")
+    applier.apply([o.namespace(name), o.configmap("a", name)], *SET).expect(0)
+    assert "1 object of the input" in applier.apply([o.configmap("a", name)], *SET, "--force-cascade").expect(
+        1
+    ).message(f"Namespace/{name}")
+
+
+def owned_by(manifest, owner, **more):
+    named = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return o.edited(
+        manifest, "metadata.ownerReferences", [{"apiVersion": "v1", "kind": owner["kind"], **named, **more}]
+    )
+
+
+def test_keep_mark_on_a_controlled_object_guards_its_namespace(applier, server, ns):
+    name = o.unique("shop")
+    applier.apply([ANCHOR, o.namespace(name)], *SET).expect(0)
+    server.create(
+        owned_by(
+            o.configmap("c", name, annotations={"applier/keep": "true"}), server.get(o.namespace(ns)), controller=True
+        )
+    )
+    assert "would be lost" in applier.apply([ANCHOR], *SET).expect(1).message(f"Namespace/{name}")
+
+
+def test_owner_of_an_input_object_is_kept(applier, server, ns):
+    applier.apply([o.configmap("owner")], *SET).expect(0)
+    child = owned_by(o.configmap("child"), server.get(o.configmap("owner", ns)))
+    assert applier.apply([child], *SET).expect(0).actions == {"ConfigMap/child": "created", "ConfigMap/owner": "kept"}
+
+
+def test_operator_outlives_its_custom_resources(applier, server, ns, group):
+    held = o.edited(o.widget(group, "w", ns), "metadata.finalizers", ["example.com/hold"])
+    applier.apply([o.crd(group)]).expect(0)
+    applier.apply([held, o.deployment("operator")], *SET).expect(0)
+    outcome = applier.run("delete", None, "--applyset=s", "--timeout=2s").expect(1)
+    assert outcome.actions == {"Widget/w": "failed", "Deployment/operator": "skipped"}
+    server.patch(held, {"metadata": {"finalizers": None}})
+    assert applier.run("delete", None, "--applyset=s").expect(0).actions == {"Deployment/operator": "deleted"}
+
+
+@pytest.mark.parametrize("why", ["finalizer", "another manager"])
+def test_record_stays_while_a_member_does(applier, server, ns, why):
+    manifest = o.configmap("c", finalizers=["example.com/hold"] if why == "finalizer" else None)
+    applier.apply([manifest], *SET, "--field-manager", "applier" if why == "finalizer" else "ci").expect(0)
+    assert "record stays" in applier.run("delete", None, "--applyset=s").err
+    assert record(server, ns)[KINDS] == "ConfigMap"
+    assert list(applier.run("status", None, "--applyset=s").actions) == ["ConfigMap/c"]
+
+
+def test_typos_in_what_to_delete_do_not_pass_in_silence(applier):
+    assert "Did you mean" in applier.run("delete", [{**o.deployment("d"), "kind": "Deploymnet"}]).expect(1).message(
+        "Deploymnet/d"
+    )
+    assert "no kind Configmap" in applier.apply([ANCHOR], *SET, "--prune-allowlist=core/v1/Configmap").err
+    for verb, code in (("apply", 1), ("diff", 2)):
+        assert (
+            "namespace, nope, does not exist"
+            in applier.run(verb, [ANCHOR], *SET, "-n", "nope").expect(code).json["error"]
+        )

@@ -35,26 +35,19 @@ def pauses(task):
     return [later - earlier for earlier, later in zip(task.times, task.times[1:], strict=False)]
 
 
-def caused(outer, inner, how):
-    try:
-        try:
-            raise inner
-        except RetryError as error:
-            if how == "from":
-                raise outer from error
-            raise outer  # noqa: B904
-    except type(outer) as wrapped:
-        return wrapped
+def caused(outer, inner):
+    outer.__cause__ = inner
+    return outer
 
 
 @pytest.mark.parametrize(
     "error",
     [
         RetryError("no address yet", 7),
-        caused(ApplierError("sync failed"), RetryError("no address yet", 7), "from"),
-        caused(ValueError("sync failed"), RetryError("no address yet", 7), "during"),
+        caused(ApplierError("sync failed"), RetryError("no address yet", 7)),
+        caused(ValueError("outer"), caused(ApplierError("inner"), RetryError("no address yet", 7))),
     ],
-    ids=["plain", "raised from", "raised while handling"],
+    ids=["plain", "wrapped", "wrapped twice"],
 )
 def test_retry_error_comes_back_after_exactly_its_delay(clock, error):
     task = scripted(clock, error, error, error, "ok")

@@ -250,3 +250,45 @@ def test_deletion_reverses_the_dependencies(applier, server, ns, meanwhile, how)
     meanwhile(release)
     arguments = [[target, dependent]] if how == "files" else [None, "--applyset=s"]
     assert applier.run("delete", *arguments).expect(0).json["summary"] == {"deleted": 2}
+
+
+def test_status_that_the_schema_defaults_is_not_a_report(applier, group):
+    default = "spec.versions.0.schema.openAPIV3Schema.properties.status.default"
+    for name, status, words in (
+        ("a", {"observedGeneration": -1}, "not seen generation 1"),
+        ("b", {"phase": "New"}, "no controller"),
+    ):
+        objects = [o.edited(o.crd(f"{name}.{group}", **WITH_STATUS), default, status), o.widget(f"{name}.{group}", "w")]
+        applier.apply(objects[:1]).expect(0)
+        assert words in applier.apply(objects, "--wait", "--timeout=2s").expect(1).message("Widget/w")
+
+
+def test_job_that_is_deleted_while_it_runs_is_not_ready(applier, server, ns, meanwhile):
+    manifest = o.job("j", ns, ttlSecondsAfterFinished=86400)
+    meanwhile(lambda: cluster.pods_of(server, ns, "j") and server.delete(manifest))
+    assert "deleted before it completed" in applier.apply([manifest], "--wait").expect(1).message("Job/j")
+
+
+@pytest.mark.parametrize(("event", "words"), [("fails", "the Pod failed"), ("is replaced", "someone replaced it")])
+def test_wait_does_not_trust_the_snapshot(applier, server, ns, proxy, event, words):
+    pod = o.pod("p", ns)
+    applier.apply([pod]).expect(0)
+    server.set_status(pod, phase="Running", conditions=cluster.READY)
+
+    def during_the_apply(exchange):
+        if exchange.command == "PATCH" and event == "fails":
+            server.set_status(pod, phase="Failed")
+        elif exchange.command == "PATCH":
+            server.delete(pod, gracePeriodSeconds=0)
+            cluster.running_pod(server, pod)
+
+    proxy.spoil = during_the_apply
+    assert words in applier.through(proxy).apply([pod, o.configmap("c")], "--wait").expect(1).message("Pod/p")
+
+
+def test_typo_does_not_wait_for_an_unrelated_dependency(applier, ns):
+    balancer = o.service("lb", ns, type="LoadBalancer")
+    objects = [{**o.deployment("d"), "kind": "Deploymnet"}, balancer, needs(o.configmap("c"), balancer)]
+    outcome = applier.apply(objects, "--timeout=2s").expect(1)
+    assert outcome.message("Deploymnet/d").startswith("the server has no kind")
+    assert outcome.message("ConfigMap/c") == f"the run ended while it waited for Service {ns}/lb"

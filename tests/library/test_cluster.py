@@ -1,3 +1,4 @@
+import pickle
 import threading
 
 import pytest
@@ -6,6 +7,7 @@ import applier
 from tests.support import cluster as parts
 from tests.support import objects as o
 from tests.support import proxy as faults
+from tests.support.command import MARKER
 from tests.support.server import eventually, real_writes
 
 
@@ -79,7 +81,7 @@ def test_dry_runs_change_nothing(cluster, server, ns):
 
 def test_allow_and_retry(cluster, server, ns, proxy):
     cluster.create(o.configmap("c"))
-    assert cluster.create(o.configmap("c"), allow=lambda error: error.reason == "AlreadyExists") is None
+    assert cluster.create(o.configmap("c"), allow=lambda error: error.reason == "AlreadyExists") == {}
     cluster.delete("ConfigMap", "absent", allow=lambda error: error.reason == "NotFound")
     with pytest.raises(applier.ApiError, match="not found"):
         cluster.delete("ConfigMap", "absent")
@@ -127,3 +129,49 @@ def test_namespace_is_created_and_awaited_until_gone(cluster, server):
     cluster.delete_namespace(name)
     assert server.get(o.namespace(name)) is None
     cluster.delete_namespace(name)
+
+
+def test_errors_about_secrets_quote_no_values(cluster):
+    cluster.apply(o.secret("s", a=MARKER))
+    for call in (
+        lambda: cluster.patch("Secret", "s", {"bogus": 1}),
+        lambda: cluster.apply({**o.secret("s"), "type": {"a": MARKER}}),
+    ):
+        with pytest.raises(applier.ApiError) as caught:
+            call()
+        told = repr([caught.value, caught.value.status, caught.value.__context__])
+        assert MARKER not in told and o.b64(MARKER) not in told and "***" in told
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda c: c.apply({"apiVersion": "v1", "kind": "List", "items": [o.configmap("a"), o.configmap("b")]}),
+        lambda c: c.patch("ConfigMap", "c", [{"op": "remove", "path": "/data"}]),
+        lambda c: c.create(o.configmap("c", data={"a": {1}})),
+        lambda c: c.list("ConfigMap", labels=""),
+    ],
+)
+def test_misuse_is_an_input_error(cluster, misuse):
+    with pytest.raises(applier.InputError):
+        misuse(cluster)
+
+
+def test_one_group_is_not_its_letters_and_errors_can_be_pickled(server):
+    with applier.connect(kubeconfig=server.kubeconfig, as_user="u", as_groups="devs") as cluster:
+        me = cluster.create({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"})
+        assert me["status"]["userInfo"]["groups"] == ["devs", "system:authenticated"]
+        with pytest.raises(applier.ApiError) as caught:
+            cluster.get("Secret", "s")
+    for error in (caught.value, applier.RetryError("later", 3), applier.InputError("bad")):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+def test_callers_own_retry_error_does_not_leak_into_a_call(cluster, proxy):
+    try:
+        raise applier.RetryError("the caller's", 1)
+    except applier.RetryError:
+        with pytest.raises(applier.ApiError):
+            cluster.get("ConfigMap", "absent")
+    assert sum("/absent" in seen.path for seen in proxy.seen) == 1

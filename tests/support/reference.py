@@ -10,8 +10,10 @@ INTRODUCTION = """\
 `make reference` writes this page from the commands' own help.
 
 Every option can also be set in the environment, by its long name: `--max-prune` as `APPLIER_MAX_PRUNE`, `-f` as
-`APPLIER_FILENAME`. Give several values one to a line. The command line wins, so `--prune=false` turns off
-`APPLIER_PRUNE`. A duration is `30s`, `5m`, `1h30m` or a number of seconds. Exit codes are in [output.md](output.md).
+`APPLIER_FILENAME`, unless its row names another variable. Give several values one to a line. The command line wins,
+so `--prune=false` turns off `APPLIER_PRUNE`.
+
+A duration is `30s`, `5m`, `1h30m` or a number of seconds. Exit codes are in [output.md](output.md).
 """
 
 
