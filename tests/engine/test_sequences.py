@@ -14,14 +14,18 @@ PART_OF = "applyset.kubernetes.io/part-of"
 class CutOff:
     """A Client that dies at a chosen request, which may or may not reach the server. Nothing follows it."""
 
-    def __init__(self, inner, survives, lands):
+    def __init__(self, inner, rng):
         self.server, self.namespace = inner.server, inner.namespace
-        self._inner, self._left, self._lands = inner, survives, lands
+        self._inner, self._lands = inner, rng.random() < 0.5
+        # Reads are most of a run, so most cuts count from its first write.
+        self._counting = rng.random() < 0.25
+        self._left = rng.randrange(30 if self._counting else 12)
         self._lock = threading.Lock()
 
     def send(self, request):
         with self._lock:
-            self._left -= 1
+            self._counting |= request.writes
+            self._left -= self._counting
             if self._left >= 0:
                 return self._inner.send(request)
             if self._left == -1 and self._lands:
@@ -67,7 +71,7 @@ class History:
 
     def cut_off_run(self):
         try:
-            return not self.run(CutOff(self.cluster.client, self.rng.randrange(2, 28), self.rng.random() < 0.5)).ok
+            return not self.run(CutOff(self.cluster.client, self.rng)).ok
         except library.ConnectError:
             return False
         finally:  # its Lease would expire in time, which has a test of its own
@@ -114,4 +118,4 @@ def test_set_equals_its_input_and_no_foreigner_is_lost(server, ns, group, seed):
             cut_after_a_write += history.cut_off_run()
         history.change_input()
         history.complete_run()
-    assert cut_after_a_write, "no run was cut off where it matters"
+    assert cut_after_a_write >= 3, "too few runs were cut off where it matters"
