@@ -6,13 +6,13 @@ refusal or a timeout is in the Report. Ctrl-C raises Interrupted, which carries 
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Literal, ParamSpec
+from typing import ParamSpec
 
+from applier.arguments import DryRunArgument, OnEvent, node_names, prune_options, require, run_settings, strings
 from applier.client.types import Client
 from applier.cluster import Cluster, connect
 from applier.engine import apply as applying
@@ -20,22 +20,18 @@ from applier.engine import delete as deleting
 from applier.engine import drain as draining
 from applier.engine import status as listing
 from applier.engine import wait as waiting
-from applier.engine.prune import PruneOptions
 from applier.engine.prune import prune as run_prune
 from applier.engine.removal import Ladder
-from applier.engine.run import DryRun, Run, Settings
+from applier.engine.run import Run, Settings
 from applier.errors import InputError
 from applier.manifests import Source, load
-from applier.model import Event, GroupKind, Report
+from applier.model import Report
 from applier.rules.drainable import DrainFilters
-from applier.rules.record import parent_ref
 from applier.rules.selector import parse_selector
 
 P = ParamSpec("P")
 Input = Source | Iterable[Source]
 Connection = Cluster | Client | None
-OnEvent = Callable[[Event], None] | None
-DryRunArgument = bool | Literal["server", "client"]
 
 
 def apply(
@@ -68,19 +64,19 @@ def apply(
     The arguments are the flags of `applier apply`. `wait_for_dependencies=False` keeps the order of `depends-on`
     without waiting for readiness, which suits a cluster where no Pod runs.
     """
-    pruning = _prune_options(applyset, selector, prune, prune_allowlist, all_namespaces, max_prune, force_cascade)
+    pruning = prune_options(applyset, selector, prune, prune_allowlist, all_namespaces, max_prune, force_cascade)
     options = applying.ApplyOptions(
         applyset=applyset,
         selector=selector,
         prune=pruning,
         adopt=adopt,
-        take_over=_strings(take_over),
+        take_over=strings(take_over),
         force_conflicts=force_conflicts,
         reapply=reapply,
         wait=wait,
         wait_for_dependencies=wait_for_dependencies,
     )
-    settings = _settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
+    settings = run_settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
     work = partial(applying.apply, manifests=load(source), options=options)
     if preflight and not settings.dry_run:
         began = time.monotonic()
@@ -124,9 +120,9 @@ def prune(
     on_event: OnEvent = None,
 ) -> Report:
     """Deletes what we applied to `applyset`, or under `selector`, and is not in `source`. It applies nothing."""
-    pruning = _prune_options(applyset, selector, True, prune_allowlist, all_namespaces, max_prune, force_cascade)
+    pruning = prune_options(applyset, selector, True, prune_allowlist, all_namespaces, max_prune, force_cascade)
     assert pruning is not None
-    settings = _settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
+    settings = run_settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
     work = partial(run_prune, manifests=load(source), options=pruning, selector=selector, name=applyset, wait=wait)
     return _run(client, settings, work)
 
@@ -147,9 +143,9 @@ def delete(
     on_event: OnEvent = None,
 ) -> Report:
     """Deletes the objects in `source`, or the whole of `applyset`, as far as we applied them."""
-    _require(force_after is None or force_after >= 0, "--force-after cannot be negative")
+    require(force_after is None or force_after >= 0, "--force-after cannot be negative")
     options = deleting.DeleteOptions(wait=wait, force_after=force_after, force_cascade=force_cascade)
-    settings = _settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
+    settings = run_settings(namespace, field_manager, timeout, concurrency, on_event, dry_run)
     if source is not None and applyset is None:
         return _run(client, settings, partial(deleting.delete_manifests, manifests=load(source), options=options))
     if source is None and applyset is not None:
@@ -167,7 +163,7 @@ def wait(
     on_event: OnEvent = None,
 ) -> Report:
     """Waits until the objects in `source` exist and are ready."""
-    settings = _settings(namespace, "applier", timeout, concurrency, on_event)
+    settings = run_settings(namespace, "applier", timeout, concurrency, on_event)
     return _run(client, settings, partial(waiting.wait, manifests=load(source)))
 
 
@@ -182,10 +178,10 @@ def status(
     on_event: OnEvent = None,
 ) -> Report:
     """The members of `applyset` with their health or, without it, the parents of the namespace's sets."""
-    settings = _settings(namespace, "applier", timeout, concurrency, on_event)
+    settings = run_settings(namespace, "applier", timeout, concurrency, on_event)
     if applyset is None:
         return _run(client, settings, partial(listing.list_sets, all_namespaces=all_namespaces))
-    _require(not all_namespaces, "a set lives in one namespace: use -n with --applyset, not -A")
+    require(not all_namespaces, "a set lives in one namespace: use -n with --applyset, not -A")
     return _run(client, settings, partial(listing.list_members, name=applyset))
 
 
@@ -207,19 +203,19 @@ def drain(
     on_event: OnEvent = None,
 ) -> Report:
     """Cordons the Nodes, evicts their Pods and waits until those are gone."""
-    _require(all((limit or 0) >= 0 for limit in (delete_after, force_after)), "a duration cannot be negative")
+    require(all((limit or 0) >= 0 for limit in (delete_after, force_after)), "a duration cannot be negative")
     if pod_selector is not None:
         parse_selector(pod_selector)
     grace_period = None if grace_period is None or grace_period < 0 else grace_period
     work = partial(
         draining.drain,
-        names=_node_names(nodes, selector),
+        names=node_names(nodes, selector),
         selector=selector,
         pod_selector=pod_selector,
         filters=DrainFilters(ignore_daemonsets, delete_emptydir_data, force),
         ladder=Ladder(evict=True, delete_after=delete_after, force_after=force_after, grace_period=grace_period),
     )
-    return _run(client, _settings(None, "applier", timeout, concurrency, on_event, dry_run), work)
+    return _run(client, run_settings(None, "applier", timeout, concurrency, on_event, dry_run), work)
 
 
 def uncordon(
@@ -233,8 +229,8 @@ def uncordon(
     on_event: OnEvent = None,
 ) -> Report:
     """Lets Pods be scheduled on the Nodes again."""
-    work = partial(draining.uncordon, names=_node_names(nodes, selector), selector=selector)
-    return _run(client, _settings(None, "applier", timeout, concurrency, on_event, dry_run), work)
+    work = partial(draining.uncordon, names=node_names(nodes, selector), selector=selector)
+    return _run(client, run_settings(None, "applier", timeout, concurrency, on_event, dry_run), work)
 
 
 def _run(client: Connection, settings: Settings, work: Callable[[Run], None]) -> Report:
@@ -242,80 +238,3 @@ def _run(client: Connection, settings: Settings, work: Callable[[Run], None]) ->
         with connect() as cluster:
             return _run(cluster, settings, work)
     return Run(client.client if isinstance(client, Cluster) else client, settings).execute(work)
-
-
-def _settings(
-    namespace: str | None,
-    manager: str,
-    timeout: float | None,
-    concurrency: int,
-    on_event: OnEvent,
-    dry_run: DryRunArgument = False,
-) -> Settings:
-    modes: dict[object, DryRun] = {False: None, True: "server", "server": "server", "client": "client"}
-    _require(dry_run in modes, f"dry_run is True, False, 'server' or 'client', not {dry_run!r}")
-    is_name = namespace is None or re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace)
-    _require(bool(is_name), f"{namespace!r} cannot be the name of a namespace")
-    _require(0 < len(manager) <= 128 and manager.isprintable(), f"{manager!r} cannot be the name of a field manager")
-    _require(1 <= concurrency <= 256, "--concurrency is between 1 and 256")
-    _require(timeout is None or timeout >= 0, "--timeout cannot be negative")
-    return Settings(
-        namespace=namespace,
-        field_manager=manager,
-        timeout=timeout,
-        concurrency=concurrency,
-        on_event=on_event,
-        dry_run=modes[dry_run],
-    )
-
-
-def _prune_options(
-    applyset: str | None,
-    selector: str | None,
-    prune: bool,
-    allowlist: Iterable[str],
-    all_namespaces: bool,
-    max_prune: int | None,
-    force_cascade: bool,
-) -> PruneOptions | None:
-    _require(applyset is None or selector is None, "use either --applyset or -l, not both")
-    if applyset is not None:
-        parent_ref(applyset, "")
-    if selector is not None:
-        parse_selector(selector)
-    if not prune:
-        return None
-    _require(
-        applyset is not None or selector is not None,
-        "--prune needs to know which objects are yours. Name a set, or give a label:\n"
-        "  applier apply -f dir/ --prune --applyset NAME\n"
-        "  applier apply -f dir/ --prune -l app=NAME",
-    )
-    _require(max_prune is None or max_prune >= 0, "--max-prune cannot be negative")
-    kinds = set()
-    for entry in _strings(allowlist):
-        _require(
-            entry.count("/") == 2, f"--prune-allowlist takes GROUP/VERSION/KIND, such as core/v1/Secret, not {entry!r}"
-        )
-        group, _, kind = entry.split("/")
-        kinds.add(GroupKind("" if group == "core" else group, kind))
-    return PruneOptions(
-        allowlist=kinds, all_namespaces=all_namespaces, max_prune=max_prune, force_cascade=force_cascade
-    )
-
-
-def _node_names(nodes: str | Iterable[str], selector: str | None) -> tuple[str, ...]:
-    names = _strings(nodes)
-    _require(bool(names) == (selector is None), "name the Nodes, or select them with -l")
-    if selector is not None:
-        parse_selector(selector)
-    return names
-
-
-def _strings(values: str | Iterable[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(values)
-
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise InputError(message)

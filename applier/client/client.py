@@ -13,10 +13,10 @@ from urllib3 import HTTPHeaderDict
 from urllib3.util import Url
 
 from applier.client.credentials import Credential, credentials_for
+from applier.client.destination import Destination, Overrides, choose_destination, impersonation_headers
 from applier.client.kubeconfig import load_kubeconfig
 from applier.client.network_errors import PROXY_LOGIN
 from applier.client.proxies import choose_proxy
-from applier.client.target import Overrides, Target, choose_target, impersonation_headers
 from applier.client.transport import Transport
 from applier.client.types import Request, Response
 from applier.client.wire import api_error, decode_body, encode_body, warning_texts
@@ -53,8 +53,8 @@ def open_client(
         as_user=as_user or "",
         as_groups=[as_groups] if isinstance(as_groups, str) else as_groups,
     )
-    target = choose_target(load_kubeconfig(kubeconfig), flags, os.environ)
-    return KubernetesClient(target, choose_proxy(target, os.environ), request_timeout or None)
+    destination = choose_destination(load_kubeconfig(kubeconfig), flags, os.environ)
+    return KubernetesClient(destination, choose_proxy(destination, os.environ), request_timeout or None)
 
 
 def _in_time(request: Request, obtain: Callable[[], Credential]) -> Credential:
@@ -67,14 +67,14 @@ def _in_time(request: Request, obtain: Callable[[], Credential]) -> Credential:
 
 
 class KubernetesClient:
-    def __init__(self, target: Target, proxy: Url | None, timeout: float | None) -> None:
-        self._target, self._proxy, self._timeout = target, proxy, timeout
-        self._headers = HTTPHeaderDict(impersonation_headers(target.user))
+    def __init__(self, destination: Destination, proxy: Url | None, timeout: float | None) -> None:
+        self._destination, self._proxy, self._timeout = destination, proxy, timeout
+        self._headers = HTTPHeaderDict(impersonation_headers(destination.user))
         self._headers["User-Agent"] = f"applier/{__version__}"
-        self._headers["Accept-Encoding"] = "identity" if target.cluster.flag("disable-compression") else "gzip"
-        self._credentials = credentials_for(target)
+        self._headers["Accept-Encoding"] = "identity" if destination.cluster.flag("disable-compression") else "gzip"
+        self._credentials = credentials_for(destination)
         first = self._credentials.first
-        self._transport = Transport(target, proxy, first.key_pair if first else None, timeout)
+        self._transport = Transport(destination, proxy, first.key_pair if first else None, timeout)
         self._transport_lock = threading.Lock()
         self._ever_accepted = False
 
@@ -83,11 +83,11 @@ class KubernetesClient:
 
     @property
     def server(self) -> str:
-        return str(self._target)
+        return str(self._destination)
 
     @property
     def namespace(self) -> str:
-        return self._target.namespace
+        return self._destination.namespace
 
     def send(self, request: Request) -> Response:
         credential = _in_time(request, self._credentials.current)
@@ -139,11 +139,11 @@ class KubernetesClient:
         """
         with self._transport_lock:
             if credential.key_pair != self._transport.key_pair:
-                self._transport = Transport(self._target, self._proxy, credential.key_pair, self._timeout)
+                self._transport = Transport(self._destination, self._proxy, credential.key_pair, self._timeout)
             return self._transport
 
     def _unauthorized(self, credential: Credential) -> str:
-        if not self._target.secure:
+        if not self._destination.secure:
             return f"{self.server} wants credentials (HTTP 401), which are never sent over plain http; use https"
         if not (credential.authorization or credential.key_pair):
             return f"{self.server} wants credentials (HTTP 401); add a user to the kubeconfig, or pass --token"

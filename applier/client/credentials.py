@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from time import time
 
+from applier.client.destination import Destination
 from applier.client.exec_plugin import ExecPlugin
 from applier.client.kubeconfig import Section
-from applier.client.target import Target
 from applier.client.tls import KeyPair
 from applier.errors import ConnectError
 
@@ -60,11 +60,11 @@ class Credentials:
             return self._current
 
 
-def credentials_for(target: Target) -> Credentials:
+def credentials_for(destination: Destination) -> Credentials:
     """In kubectl's order: a token, a password or a certificate in the entry keeps its plugin from running."""
-    if not target.secure:
+    if not destination.secure:
         return Credentials(Credential())  # as kubectl: anyone on the way could read them
-    user = target.user
+    user = destination.user
     base = Credential(key_pair=_key_pair(user))
     if user.text("username") and (user.text("token") or user.text("tokenFile")):
         raise user.error("it has both a token and a username; drop one")
@@ -82,7 +82,7 @@ def credentials_for(target: Target) -> Credentials:
         provider = AuthProvider(user.section("auth-provider"))
         return Credentials(None, lambda: _for_a_while(base, _bearer(provider.token(), user)))
     if user.section("exec") and not base.key_pair:
-        plugin = ExecPlugin(target)
+        plugin = ExecPlugin(destination)
         return Credentials(None, lambda: _from_plugin(plugin, user))
     return Credentials(base)
 

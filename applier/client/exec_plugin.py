@@ -17,8 +17,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from applier.client.destination import Destination
 from applier.client.kubeconfig import Section
-from applier.client.target import Target
 from applier.client.tls import KeyPair
 from applier.errors import ConnectError
 from applier.model import Json
@@ -38,8 +38,8 @@ class Issued(NamedTuple):
 
 
 class ExecPlugin:
-    def __init__(self, target: Target) -> None:
-        spec = target.user.section("exec")
+    def __init__(self, destination: Destination) -> None:
+        spec = destination.user.section("exec")
         command = spec.text("command")
         if not command:
             raise spec.error("`command` is missing")
@@ -54,7 +54,7 @@ class ExecPlugin:
         self._argv = [str(spec.path("command")) if os.path.dirname(command) else command, *spec.texts("args")]
         self._env = {item.text("name"): item.text("value") for item in spec.sections("env")}
         self._hint = spec.text("installHint").strip()
-        self._cluster = {"cluster": _cluster_info(target)} if spec.flag("provideClusterInfo") else {}
+        self._cluster = {"cluster": _cluster_info(destination)} if spec.flag("provideClusterInfo") else {}
 
     def run(self) -> Issued:
         """Has no time limit, since a person may be logging in. The plugin writes to our stderr."""
@@ -112,14 +112,14 @@ def _expiry(status: Section) -> float:
     raise status.error("`expirationTimestamp` is not an RFC 3339 time")
 
 
-def _cluster_info(target: Target) -> Json:
-    cluster = target.cluster
+def _cluster_info(destination: Destination) -> Json:
+    cluster = destination.cluster
     extensions = {item.text("name"): item.values.get("extension") for item in cluster.sections("extensions")}
     info = {
-        "server": str(target.url),
+        "server": str(destination.url),
         "tls-server-name": cluster.text("tls-server-name"),
-        "insecure-skip-tls-verify": target.insecure,
-        "certificate-authority-data": base64.b64encode(target.authority).decode(),
+        "insecure-skip-tls-verify": destination.insecure,
+        "certificate-authority-data": base64.b64encode(destination.authority).decode(),
         "proxy-url": cluster.text("proxy-url"),
         "disable-compression": cluster.flag("disable-compression"),
         "config": extensions.get(f"{_GROUP}/exec"),

@@ -9,20 +9,20 @@ from contextlib import suppress
 from kubernetes.client.rest import should_bypass_proxies
 from urllib3.util import Url, parse_url
 
-from applier.client.target import Target
+from applier.client.destination import Destination
 from applier.errors import ConnectError
 
 
-def choose_proxy(target: Target, environ: Mapping[str, str]) -> Url | None:
+def choose_proxy(destination: Destination, environ: Mapping[str, str]) -> Url | None:
     """The cluster's `proxy-url` always holds. The environment's yields to NO_PROXY, and never serves loopback."""
-    if explicit := target.cluster.text("proxy-url"):
-        return _proxy_url(explicit, f"{target.cluster.where}: `proxy-url`")
-    variable = "HTTPS_PROXY" if target.secure else "HTTP_PROXY"
+    if explicit := destination.cluster.text("proxy-url"):
+        return _proxy_url(explicit, f"{destination.cluster.where}: `proxy-url`")
+    variable = "HTTPS_PROXY" if destination.secure else "HTTP_PROXY"
     ambient = _setting(environ, variable)
-    if not ambient or _is_loopback(target.url.host or ""):
+    if not ambient or _is_loopback(destination.url.host or ""):
         return None
     exempt = _setting(environ, "NO_PROXY").replace("*.", ".")
-    with_port = target.url._replace(port=target.url.port or (443 if target.secure else 80))
+    with_port = destination.url._replace(port=destination.url.port or (443 if destination.secure else 80))
     return None if should_bypass_proxies(str(with_port), exempt) else _proxy_url(ambient, variable)
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from applier.client.target import Target
+from applier.client.destination import Destination
 from applier.errors import ConnectError
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
@@ -31,17 +31,17 @@ class _SharedContext(ssl.SSLContext):
         """urllib3 calls this for each connection, but OpenSSL forbids changing a context that other threads use."""
 
 
-def tls_context(target: Target, key_pair: KeyPair | None = None) -> ssl.SSLContext:
+def tls_context(destination: Destination, key_pair: KeyPair | None = None) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it is strict, and refuses the CAs of many older clusters.
     context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
     ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate that is given as the CA
     context.hostname_checks_common_name = False
-    if target.insecure:
+    if destination.insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    elif target.authority:
-        _trust(context, target)
+    elif destination.authority:
+        _trust(context, destination)
     else:
         context.load_default_certs()
     if key_pair:
@@ -49,12 +49,12 @@ def tls_context(target: Target, key_pair: KeyPair | None = None) -> ssl.SSLConte
     return context
 
 
-def _trust(context: ssl.SSLContext, target: Target) -> None:
+def _trust(context: ssl.SSLContext, destination: Destination) -> None:
     with suppress(ssl.SSLError, ValueError):
         # Bundles have comments between the certificates, and `cadata` must be ASCII.
-        context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(target.authority)).decode())
+        context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(destination.authority)).decode())
         return
-    raise target.cluster.error("the certificate authority is not a certificate in PEM")
+    raise destination.cluster.error("the certificate authority is not a certificate in PEM")
 
 
 def _present(context: ssl.SSLContext, key_pair: KeyPair) -> None:

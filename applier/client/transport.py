@@ -22,8 +22,8 @@ from urllib3 import BaseHTTPResponse, HTTPConnectionPool, HTTPHeaderDict, Timeou
 from urllib3.exceptions import HTTPError
 from urllib3.util import Url
 
+from applier.client.destination import Destination
 from applier.client.network_errors import explain
-from applier.client.target import Target
 from applier.client.tls import KeyPair, tls_context
 from applier.errors import ConnectError
 
@@ -32,13 +32,19 @@ _POOL_SIZE = 256
 
 
 class Transport:
-    def __init__(self, target: Target, proxy: Url | None, key_pair: KeyPair | None, timeout: float | None) -> None:
+    def __init__(
+        self, destination: Destination, proxy: Url | None, key_pair: KeyPair | None, timeout: float | None
+    ) -> None:
         self.key_pair = key_pair
-        self._pool = _open_pool(target, proxy, key_pair)
+        self._pool = _open_pool(destination, proxy, key_pair)
         self._timeout = Timeout(connect=min(_CONNECT_SECONDS, timeout or _CONNECT_SECONDS), read=timeout)
-        self._peer = f"{target.url} through the proxy {proxy._replace(auth=None)}" if proxy else str(target.url)
-        forwarded = proxy and proxy.scheme != "socks5h" and not target.secure  # no tunnel, so it needs the whole URL
-        self._prefix = str(target.url) if forwarded else target.url.path or ""
+        self._peer = (
+            f"{destination.url} through the proxy {proxy._replace(auth=None)}" if proxy else str(destination.url)
+        )
+        forwarded = (
+            proxy and proxy.scheme != "socks5h" and not destination.secure
+        )  # no tunnel, so it needs the whole URL
+        self._prefix = str(destination.url) if forwarded else destination.url.path or ""
 
     def request(self, method: str, path: str, headers: HTTPHeaderDict, body: bytes | None) -> BaseHTTPResponse:
         """Returns once the headers came. Pass the reply on to `read` or `stream`."""
@@ -101,30 +107,30 @@ class _Stream(Iterator[bytes]):
             self._reply.close()
 
 
-def _open_pool(target: Target, proxy: Url | None, key_pair: KeyPair | None) -> HTTPConnectionPool:
+def _open_pool(destination: Destination, proxy: Url | None, key_pair: KeyPair | None) -> HTTPConnectionPool:
     configuration = Configuration(
-        host=str(target.url),
-        verify_ssl=not target.insecure,
-        tls_server_name=target.cluster.text("tls-server-name"),
+        host=str(destination.url),
+        verify_ssl=not destination.insecure,
+        tls_server_name=destination.cluster.text("tls-server-name"),
         connection_pool_maxsize=_POOL_SIZE,
         proxy=str(proxy._replace(auth=None)) if proxy else "",  # None would mean the environment's
         no_proxy="",
     )
     configuration.keep_alive = True
     if proxy:
-        _configure_proxy(configuration, proxy, target)
+        _configure_proxy(configuration, proxy, destination)
     manager = RESTClientObject(configuration).pool_manager
     if proxy and proxy.scheme == "socks5h" and proxy.auth:
         name, _, password = proxy.auth.partition(":")
         manager.connection_pool_kw["_socks_options"].update(username=unquote(name), password=unquote(password))
     # Left alone, urllib3 builds a context and parses the certificates for each connection.
-    shared = {"ssl_context": tls_context(target, key_pair)} if target.secure else {}
-    pool: HTTPConnectionPool = manager.connection_from_url(str(target.url), pool_kwargs=shared)
+    shared = {"ssl_context": tls_context(destination, key_pair)} if destination.secure else {}
+    pool: HTTPConnectionPool = manager.connection_from_url(str(destination.url), pool_kwargs=shared)
     pool.ConnectionCls = _adapted(pool.ConnectionCls)
     return pool
 
 
-def _configure_proxy(configuration: Configuration, proxy: Url, target: Target) -> None:
+def _configure_proxy(configuration: Configuration, proxy: Url, destination: Destination) -> None:
     if proxy.scheme == "socks5h":
         if not find_spec("socks"):
             raise ConnectError("a SOCKS proxy needs PySocks: install applier with its `socks` extra")
@@ -133,7 +139,7 @@ def _configure_proxy(configuration: Configuration, proxy: Url, target: Target) -
         login = unquote_to_bytes(proxy.auth if ":" in proxy.auth else f"{proxy.auth}:")
         configuration.proxy_headers = {"Proxy-Authorization": f"Basic {base64.b64encode(login).decode()}"}
     if proxy.scheme == "https":
-        configuration.proxy_ssl_context = tls_context(target)
+        configuration.proxy_ssl_context = tls_context(destination)
         configuration.proxy_ssl_context.load_default_certs()
 
 

@@ -132,7 +132,7 @@ class Application:
     def _map(self) -> None:
         target = self.target
         try:
-            target.map_to(self._run.mapper.resolve(f"{target.api_version}/{target.ref.kind}"), self._run.namespace)
+            target.map_to(self._run.mapper.resolve(target.gvk), self._run.namespace)
         except UnknownKindError as error:
             if is_built_in(target.api_version):  # no other object can add a kind there
                 raise

@@ -38,11 +38,10 @@ def delete_manifests(run: Run, manifests: Manifests, options: DeleteOptions) -> 
 
 def _why_not_to_try(run: Run, target: Target) -> Result | None:
     if target.resource is None:
-        miss = run.mapper.catalog.miss(f"{target.api_version}/{target.ref.kind}")
-        is_mistake = miss.unavailable or (miss.is_near_miss and is_built_in(target.api_version))
-        return (
-            target.outcome("failed", str(miss)) if is_mistake else target.outcome("skipped", "its kind is already gone")
-        )
+        miss = run.mapper.catalog.miss(target.gvk)
+        if miss.unavailable or (miss.is_near_miss and is_built_in(target.api_version)):
+            return target.outcome("failed", str(miss))
+        return target.outcome("skipped", "its kind is already gone")
     return target.outcome("skipped", "already gone") if target.seen and target.live is None else None
 
 

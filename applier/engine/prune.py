@@ -13,7 +13,7 @@ from applier.engine.snapshot import Search, name_kinds, places_of, read_targets,
 from applier.engine.subject import Subject
 from applier.engine.sweep import Sweep, in_removal_order
 from applier.engine.targets import Target, place, selected
-from applier.errors import RunStopped
+from applier.errors import InputError, Problem, RunStopped
 from applier.model import NAMESPACE, GroupKind, Json, Manifests, ObjectRef, dig, is_terminating, maps
 from applier.rules.desired import set_of
 from applier.rules.prunable import default_prune_limit, keep_mark, not_a_member, not_ours, stays_on_record
@@ -35,6 +35,9 @@ def prune(
     """The verb on its own, which applies nothing."""
     targets = place(run, manifests)
     selected(run, targets, selector)  # refuses a selector that matches nothing
+    # No apply will fail on a misspelt kind, so the object that it was meant to be would be pruned.
+    if unknown := [target for target in targets if target.resource is None]:
+        raise InputError(Problem(target.source, str(run.mapper.catalog.miss(target.gvk))) for target in unknown)
     applyset = ApplySet(run, name) if name else None
     plan = partial(Pruning, run, targets, options, selector, applyset)
     with applyset.lock if applyset else nullcontext():

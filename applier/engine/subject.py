@@ -32,6 +32,10 @@ class Subject:
         return cls(ObjectRef.of(live), resource.api_version, resource, live=live)
 
     @property
+    def gvk(self) -> str:
+        return f"{self.api_version}/{self.ref.kind}"
+
+    @property
     def address(self) -> tuple[Resource, str, str]:
         assert self.resource is not None
         return self.resource, self.ref.namespace, self.ref.name

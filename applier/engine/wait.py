@@ -31,9 +31,7 @@ def wait(run: Run, manifests: Manifests) -> None:
     read_targets(run, targets)
     for target in targets:
         if target.resource is None:
-            target.result = target.outcome(
-                "failed", str(run.mapper.catalog.miss(f"{target.api_version}/{target.ref.kind}"))
-            )
+            target.result = target.outcome("failed", str(run.mapper.catalog.miss(target.gvk)))
         else:
             target.result = target.outcome("unchanged")
     if run.ok:

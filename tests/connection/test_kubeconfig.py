@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from applier.client import target
+from applier.client import destination
 from applier.client.client import open_client
 from tests.connection.helpers import SECRET, VERSION, b64, closed_port, edit, refusal, user_info, whoami
 from tests.support.server import write_kubeconfig
@@ -185,7 +185,7 @@ def pod(server, other, monkeypatch, tmp_path):
     (folder / "token").write_text(other[1])
     (folder / "namespace").write_text("jobs\n")
     shutil.copy(server.ca, folder / "ca.crt")
-    monkeypatch.setattr(target, "SERVICE_ACCOUNT", folder)
+    monkeypatch.setattr(destination, "SERVICE_ACCOUNT", folder)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", server.url.rpartition(":")[2])
     monkeypatch.delenv("POD_NAMESPACE", raising=False)

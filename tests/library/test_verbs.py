@@ -59,6 +59,13 @@ def test_prune_alone_applies_nothing(here, server, ns):
     assert server.get(o.configmap("a", ns))["data"] == {"a": "1"} and server.get(o.configmap("new", ns)) is None
 
 
+def test_prune_alone_refuses_a_misspelt_kind(here, server, ns):
+    applier.apply(o.deployment("d"), applyset="s", **here)
+    with pytest.raises(applier.InputError, match="Did you mean"):
+        applier.prune({**o.deployment("d"), "kind": "Deploymnet"}, applyset="s", **here)
+    assert server.get(o.deployment("d", ns))
+
+
 def test_wait_alone_waits_for_an_object_to_exist(here, server, ns):
     assert "does not exist" in applier.wait(o.configmap("c"), timeout=1, **here).objects[0].message
     create = lambda event: event.type == "waiting" and server.create(o.configmap("c", ns))  # noqa: E731

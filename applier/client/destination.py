@@ -31,7 +31,7 @@ class Overrides:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Target:
+class Destination:
     url: Url  # without user, password or final slash
     origin: str  # such as `context prod`; empty where the arguments alone name the server
     namespace: str
@@ -51,7 +51,7 @@ class Target:
         return self.cluster.flag("insecure-skip-tls-verify")
 
 
-def choose_target(config: Kubeconfig, flags: Overrides, environ: Mapping[str, str]) -> Target:
+def choose_destination(config: Kubeconfig, flags: Overrides, environ: Mapping[str, str]) -> Destination:
     name = flags.context or config.current_context
     context, cluster, user = _entries(config, name, flags) if name else (Section(), Section(), Section())
     origin = f"context {name}" if name else ""
@@ -71,7 +71,7 @@ def choose_target(config: Kubeconfig, flags: Overrides, environ: Mapping[str, st
         raise cluster.error("a certificate authority and insecure-skip-tls-verify exclude each other; drop one")
     # kubectl takes the Pod's namespace whenever the context has none, even if the context is for another cluster.
     namespace = context.text("namespace") or (_pod_namespace(environ) if in_pod else "") or "default"
-    return Target(
+    return Destination(
         url=url._replace(auth=None), origin=origin, namespace=namespace, cluster=cluster, user=user, authority=authority
     )
 
