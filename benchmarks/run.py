@@ -8,17 +8,32 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from applier.model import ObjectRef
+from applier.rules.record import set_id
 from benchmarks.stand import Sample, stand
 from benchmarks.workload import write_objects, write_workload
-from tests.support.objects import configmap, namespace
-
-PRUNING = ["--prune", "--applyset", "bench"]
+from tests.support.objects import configmap, crd, namespace, obj
 
 
-def workload(folder, tool, round_trip, flags=(), apps=200):
+def pruning_flags(tool, server):
+    if tool == "applier":
+        return ["--prune", "--applyset", "bench"]
+    # kubectl lets a set span namespaces only if its parent is a cluster-scoped custom resource.
+    group, prefix = "bench.example.com", "applyset.kubernetes.io"
+    definition = crd(group, "Set", "sets", scope="Cluster")
+    definition["metadata"]["labels"] = {f"{prefix}/is-parent-type": "true"}
+    server.create(definition)
+    labels = {f"{prefix}/id": set_id(ObjectRef(group, "Set", "", "bench"))}
+    annotations = {f"{prefix}/tooling": "kubectl/v1", f"{prefix}/contains-group-kinds": ""}
+    server.create(obj(f"{group}/v1", "Set", "bench", labels=labels, annotations=annotations))
+    return ["--prune", "--applyset", f"sets.{group}/bench"]
+
+
+def workload(folder, tool, round_trip, prune=False, apps=200):
     """Each case starts from the state that the one before left."""
     original, changed = write_workload(folder / f"{apps}", apps), write_workload(folder / f"{apps}-changed", apps, 10)
     with stand(round_trip) as on:
+        flags = pruning_flags(tool, on.server) if prune else []
         yield "first apply", on.measure(tool, "apply", original, *flags)
         yield "no change", on.measure(tool, "apply", original, *flags)
         if tool == "applier" or not flags:  # kubectl diff has no --applyset
@@ -58,16 +73,16 @@ def crowded(folder):
 def suites(folder, bundle_path):
     """By name: a title, whether kubectl takes part, and a function from the tool to its measurements."""
     for trip, where in ((30, "30 ms"), (0, "loopback")):
-        yield "plain", f"1,010 objects, {where}", True, lambda tool, trip=trip: workload(folder, tool, trip)
+        yield f"plain-{trip}", f"1,010 objects, {where}", True, lambda tool, trip=trip: workload(folder, tool, trip)
         yield (
-            "prune",
+            f"prune-{trip}",
             f"with `--prune --applyset`, {where}",
             True,
-            lambda tool, trip=trip: workload(folder, tool, trip, PRUNING),
+            lambda tool, trip=trip: workload(folder, tool, trip, prune=True),
         )
         if bundle_path:
             yield (
-                "bundle",
+                f"bundle-{trip}",
                 f"{bundle_path.name}, {where}",
                 True,
                 lambda tool, trip=trip: bundle(bundle_path, tool, trip),
@@ -88,7 +103,9 @@ def row(title, ours, theirs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", help="some of plain,prune,bundle,small,large,crowded")
+    parser.add_argument(
+        "--only", help="some of plain-30,plain-0,prune-30,prune-0,bundle-30,bundle-0,small,large,crowded"
+    )
     parser.add_argument("--bundle", type=Path, help="a folder of real manifests, such as kube-prometheus")
     parser.add_argument("--without-kubectl", action="store_true")
     options = parser.parse_args()
