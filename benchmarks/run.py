@@ -35,9 +35,10 @@ def workload(folder, tool, round_trip, prune=False, apps=200):
     with stand(round_trip) as on:
         flags = pruning_flags(tool, on.server) if prune else []
         yield "first apply", on.measure(tool, "apply", original, *flags)
-        yield "no change", on.measure(tool, "apply", original, *flags)
-        if tool == "applier" or not flags:  # kubectl diff has no --applyset
-            yield "diff, 10 changed", on.measure(tool, "diff", changed, *flags, expect=[1])
+        for _ in range(1 if round_trip else 3):  # short runs are the noisiest, and these leave the state as it is
+            yield "no change", on.measure(tool, "apply", original, *flags)
+            if tool == "applier" or not flags:  # kubectl diff has no --applyset
+                yield "diff, 10 changed", on.measure(tool, "diff", changed, *flags, expect=[1])
         yield "10 changed", on.measure(tool, "apply", changed, *flags)
 
 

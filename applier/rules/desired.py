@@ -8,13 +8,15 @@ import json
 from applier.model import DIGEST, PART_OF, SECRET, Json, dig, kind_of
 from applier.rules import fields
 
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
 
 def stamped(manifest: Json, set_id: str | None) -> Json:
     """The manifest with our bookkeeping."""
     body = with_metadata(manifest)
     metadata = body["metadata"]
     if kind_of(body) != SECRET:  # a Secret's digest would let its readers' guesses be checked
-        digest = hashlib.sha256(json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+        digest = hashlib.sha256(_canonical(manifest).encode()).hexdigest()
         metadata["annotations"] = {**metadata.get("annotations", {}), DIGEST: digest[:32]}
     if set_id:
         metadata["labels"] = {**metadata.get("labels", {}), PART_OF: set_id}

@@ -68,8 +68,8 @@ def parts(value: Any, hint: Fields | None) -> dict[str, Any] | None:
     """The parts of a value by step, in order, or None if it is atomic. `hint` is None where no trie covers it."""
     if isinstance(value, dict):
         return None if hint == {} else {f"f:{key}": part for key, part in value.items()}
-    known = tuple(step for step in hint or () if step != ".")
-    if not isinstance(value, list) or not known or known[0].startswith("f:"):
+    known = tuple(step for step in hint if step != ".") if hint and isinstance(value, list) else ()
+    if not known or known[0].startswith("f:"):
         return None
     index = _index(known)
     by_step = {_item_step(item, *index): item for item in value}

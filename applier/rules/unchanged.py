@@ -40,20 +40,29 @@ def changes_nothing(live: Json, rehearsed: Json, manager: str) -> bool:
 
 
 def _holds(wanted: Any, live: Any, owned: fields.Fields, key: str, parent: str, compare: Comparison) -> bool:
-    ours = fields.parts(wanted, owned)
-    if ours is None:
+    if not owned:
+        return compare.same(wanted, live, key, parent)
+    if isinstance(wanted, dict):
+        return isinstance(live, dict) and _map_holds(wanted, live, owned, key, compare)
+    ours, theirs = fields.parts(wanted, owned), fields.parts(live, owned)
+    if ours is None or theirs is None:
         return not fields.has_children(owned) and compare.same(wanted, live, key, parent)
-    theirs = fields.parts(live, owned)
-    if theirs is None or any(step not in ours for step in owned if step != "."):
-        return False
-    if isinstance(wanted, list) and [step for step in theirs if step in ours] != list(ours):
-        return False  # reordering takes no ownership
-    for step, value in ours.items():
-        if step in owned:
-            if isinstance(value, str) and value == theirs.get(step) and not owned[step]:
-                continue  # most fields, so worth sparing the call
-            if not _holds(value, theirs.get(step), owned[step], step[2:], key, compare):
+    if ours.keys() != owned.keys() - {"."} or [step for step in theirs if step in ours] != list(ours):
+        return False  # the order matters, because reordering takes no ownership
+    return all(_holds(item, theirs[step], owned[step], key, parent, compare) for step, item in ours.items())
+
+
+def _map_holds(wanted: Json, live: Json, owned: fields.Fields, key: str, compare: Comparison) -> bool:
+    """A no-change run spends much of its time here, so this does without `fields.parts`."""
+    unmatched = len(owned) - ("." in owned)
+    for name, value in wanted.items():
+        below, current = owned.get("f:" + name), live.get(name)
+        if below is None:
+            if not (compare.built_in and value in (None, []) and current is None):  # these own nothing
                 return False
-        elif not (compare.built_in and value in (None, []) and theirs.get(step) is None):  # these own nothing
+            continue
+        unmatched -= 1
+        is_same_text = isinstance(value, str) and value == current and not below
+        if not is_same_text and not _holds(value, current, below, name, key, compare):
             return False
-    return True
+    return not unmatched

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from applier.model import Json, group_of
@@ -34,6 +35,7 @@ _USUAL_DEFAULTS: dict[str, list[Any]] = {
 }
 
 
+@lru_cache(maxsize=1024)
 def is_built_in(api_version: str) -> bool:
     group = group_of(api_version)
     return "." not in group or bool(_BUILT_IN_DOMAIN.fullmatch(group))
