@@ -38,7 +38,8 @@ bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
 reference: $(VENV)/installed
-	$(BIN)/python -m tests.support.reference > docs/commands.md
+	$(BIN)/python -m tests.support.reference > $(VENV)/commands.md
+	mv $(VENV)/commands.md docs/commands.md
 
 $(VENV)/installed: pyproject.toml
 	"$(PYTHON)" -m venv $(VENV)

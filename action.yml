@@ -6,17 +6,18 @@ branding:
 
 inputs:
   path:
-    description: The files or folders of manifests, one to a line.
-    required: true
+    description: The files or folders of manifests, one to a line. For kustomize, put -k DIR in args instead.
   mode:
     description: preview (writes nothing), apply, or sandbox (applies to a throwaway API server, and needs no cluster).
     default: preview
   applyset:
     description: The name of the set. With it, objects that have left the manifests are pruned.
   namespace:
-    description: The namespace of the set, and of objects that name none.
+    description: The namespace of the set, and of objects that name none. Without it, the context's.
+    default: "-"
   kubeconfig:
     description: The text of a kubeconfig, from a secret. Without it, the job's own kubeconfig is used.
+    default: "-"
   wait:
     description: In mode apply, wait until everything is ready.
     default: "true"
@@ -48,7 +49,7 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
     - if: ${{ !cancelled() && inputs.comment == 'true' && github.event.pull_request && steps.applier.outputs.report }}
       shell: bash
-      run: gh pr comment "$PULL_REQUEST" --edit-last --create-if-none --body-file "$REPORT"
+      run: if [ -s "$REPORT" ]; then gh pr comment "$PULL_REQUEST" --body-file "$REPORT"; fi
       env:
         GH_TOKEN: ${{ github.token }}
         PULL_REQUEST: ${{ github.event.pull_request.html_url }}

@@ -5,31 +5,40 @@ set -euo pipefail
 kubeconfig=$INPUT_KUBECONFIG
 unset INPUT_KUBECONFIG
 
+refuse() {
+  echo "::error title=applier::$1"
+  exit 2
+}
+# A misspelt secret or variable is empty, and must not mean some other cluster or namespace.
+[ -n "$INPUT_NAMESPACE" ] || refuse "namespace is empty"
+[ -n "$kubeconfig" ] || [ "$INPUT_MODE" = sandbox ] || refuse "kubeconfig is empty"
+[[ $INPUT_WAIT =~ ^(true|false)$ ]] || refuse "wait is true or false"
+
 flags=(--output markdown)
 package=$GITHUB_ACTION_PATH
 case $INPUT_MODE in
   preview) flags+=(--dry-run) ;;
   apply) flags+=("--wait=$INPUT_WAIT") ;;
   sandbox) flags+=(--sandbox) package+='[sandbox]' ;;
-  *) echo "::error title=applier::mode is preview, apply or sandbox" && exit 2 ;;
+  *) refuse "mode is preview, apply or sandbox" ;;
 esac
 while IFS= read -r path; do
   [ -z "$path" ] || flags+=(--filename "$path")
 done <<<"$INPUT_PATH"
 [ -z "$INPUT_APPLYSET" ] || flags+=(--prune --applyset "$INPUT_APPLYSET")
-[ -z "$INPUT_NAMESPACE" ] || flags+=(--namespace "$INPUT_NAMESPACE")
+[ "$INPUT_NAMESPACE" = - ] || flags+=(--namespace "$INPUT_NAMESPACE")
 set -f # the flags are split into words, but not expanded
 # shellcheck disable=SC2206
 flags+=($INPUT_ARGS)
 
 venv=$RUNNER_TEMP/applier-venv
 if ! grep -qsxF "$package" "$venv/installed"; then
-  python3 -m venv "$venv"
+  python3 -I -m venv "$venv" # isolated, or a venv.py in the repository would run instead
   "$venv/bin/pip" install --quiet --disable-pip-version-check "$package"
   echo "$package" >>"$venv/installed"
 fi
 
-if [ -n "$kubeconfig" ]; then
+if [ "$kubeconfig" != - ]; then
   exec 9< <(printf '%s\n' "$kubeconfig") # a pipe, so that the credentials never touch the disk
   export APPLIER_KUBECONFIG=/dev/fd/9
 fi

@@ -58,6 +58,7 @@ class GroupKind(NamedTuple):
 
 
 NAMESPACE = GroupKind("", "Namespace")
+POD = GroupKind("", "Pod")
 SECRET = GroupKind("", "Secret")
 CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from applier.model import ObjectRef
 from applier.rules.record import set_id
 from benchmarks.stand import Sample, stand
-from benchmarks.workload import write_objects, write_workload
+from benchmarks.workload import APPS_PER_NAMESPACE, write_objects, write_workload
 from tests.support.objects import configmap, crd, namespace, obj
 
 
@@ -34,12 +34,17 @@ def workload(folder, tool, round_trip, prune=False, apps=200):
     original, changed = write_workload(folder / f"{apps}", apps), write_workload(folder / f"{apps}-changed", apps, 10)
     with stand(round_trip) as on:
         flags = pruning_flags(tool, on.server) if prune else []
-        yield "first apply", on.measure(tool, "apply", original, *flags)
+        yield "first apply", on.measure(tool, "apply", original, *flags, writes=5 * apps + apps // APPS_PER_NAMESPACE)
         for _ in range(1 if round_trip else 3):  # short runs are the noisiest, and these leave the state as it is
-            yield "no change", on.measure(tool, "apply", original, *flags)
+            yield "no change", on.measure(tool, "apply", original, *flags, writes=0)
             if tool == "applier" or not flags:  # kubectl diff has no --applyset
-                yield "diff, 10 changed", on.measure(tool, "diff", changed, *flags, expect=[1])
-        yield "10 changed", on.measure(tool, "apply", changed, *flags)
+                yield "diff, 10 changed", on.measure(tool, "diff", changed, *flags, expect=[1], writes=0)
+        if not flags and apps == 200:  # by default, kubectl diff takes one object at a time
+            yield (
+                "diff, both with `--concurrency=32`",
+                on.measure(tool, "diff", changed, "--concurrency=32", expect=[1]),
+            )
+        yield "10 changed", on.measure(tool, "apply", changed, *flags, writes=10)
 
 
 def bundle(path, tool, round_trip):
@@ -93,12 +98,18 @@ def suites(folder, bundle_path):
     yield "crowded", "5 ConfigMaps, 30 ms", False, lambda tool: crowded(folder)
 
 
+def timing(samples):
+    seconds = [sample.seconds for sample in samples]
+    return f"{statistics.median(seconds):.2f}" + (
+        f" ({min(seconds):.2f} to {max(seconds):.2f})" if len(seconds) > 1 else ""
+    )
+
+
 def row(title, ours, theirs):
     mine, other = (Sample(*map(statistics.median, zip(*s, strict=True))) if s else None for s in (ours, theirs))
-    spread = f"{mine.seconds:.2f} ({min(s.seconds for s in ours):.2f} to {max(s.seconds for s in ours):.2f})"
-    cells = [f"{other.seconds:.2f}", f"**{other.seconds / mine.seconds:.1f}**"] if other else ["", ""]
+    cells = [timing(theirs), f"**{other.seconds / mine.seconds:.1f}**"] if other else ["", ""]
     both = [" / ".join(f"{getattr(s, field):,.0f}" for s in (mine, other) if s) for field in ("requests", "megabytes")]
-    return f"| {' | '.join([title, spread, *cells, *both])} |"
+    return f"| {' | '.join([title, timing(ours), *cells, *both])} |"
 
 
 def main():
@@ -110,6 +121,9 @@ def main():
     parser.add_argument("--bundle", type=Path, help="a folder of real manifests, such as kube-prometheus")
     parser.add_argument("--without-kubectl", action="store_true")
     options = parser.parse_args()
+    known = [name for name, *_ in suites(None, options.bundle)]
+    if options.only and not set(options.only.split(",")) <= set(known):
+        parser.error(f"--only takes some of {','.join(known)}; the bundle cases need --bundle")
     print("| case | applier, s | kubectl, s | times faster | requests, ours / kubectl's | peak MB, ours / kubectl's |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.server import running_server, write_kubeconfig
+from tests.support.server import real_writes, running_server, write_kubeconfig
 from tests.support.tools import kubectl_binary
 
 # A child's peak memory starts at its parent's, so a bare interpreter does the starting.
@@ -32,7 +32,8 @@ class Stand:
     def __init__(self, server, kubeconfig):
         self.server, self._kubeconfig = server, kubeconfig
 
-    def measure(self, tool, verb, path, *flags, expect=(0,)):
+    def measure(self, tool, verb, path, *flags, expect=(0,), writes=None):
+        """`writes` is the number of objects that applier must write: proof that the case is what it says."""
         if tool == "kubectl":
             program = [kubectl_binary(), verb, "--server-side", "-R", "--cache-dir", self.server.plane.folder / "cache"]
         else:
@@ -55,6 +56,8 @@ class Stand:
             )
         seconds, peak, self.exit_code = json.loads(done.stdout)
         assert self.exit_code in expect, f"{tool} {verb} exited {self.exit_code}: {done.stderr[-2000:]}"
+        written = [write for write in real_writes(requests) if "fieldManager=applier&" in write]
+        assert tool == "kubectl" or writes in (None, len(written)), f"{len(written)} writes, not {writes}"
         return Sample(seconds, len(requests), peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 

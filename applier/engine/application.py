@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from applier.engine.autoscalers import Autoscalers
-from applier.engine.outcome import Outcome
 from applier.engine.queue import NeedsAnother, TooEarly
 from applier.engine.run import Run
 from applier.engine.subject import ObjectFailed
 from applier.engine.targets import Target
+from applier.engine.verdict import Verdict
 from applier.engine.writer import Writer
 from applier.errors import ApiError, RetryError, TransportError, UnknownKindError
 from applier.model import CRD, Json, ObjectRef, Result, dig, is_terminating
@@ -52,7 +52,7 @@ class Application:
         if self.in_new_namespace or self._of_new_crd:
             target.live = None  # whatever is there goes with the old Namespace or CRD
         self._run, self._policy = run, policy
-        self._outcome = Outcome(run, target, before=target.live)
+        self._verdict = Verdict(run, target, before=target.live)
         self._use_snapshot = target.seen and (bool(run.dry_run) or not self._at_old_version(target.live))
         # Applied without its set, a member stays one.
         self._set_id = policy.set_id or (set_we_joined(target.live, run.manager) if target.live else None)
@@ -82,7 +82,7 @@ class Application:
         self._began = self._began or self._run.clock.now()
         if self._schema_changes():
             self._check_against_crd()
-        result = self._outcome.plain("unchanged") if self.unchanged else self._attempt()
+        result = self._verdict.plain("unchanged") if self.unchanged else self._attempt()
         # A dry run meets the old schema.
         return replace(result, verified=False) if self._run.dry_run and self._schema_changes() else result
 
@@ -98,7 +98,7 @@ class Application:
             held = f"the old object is {why_still_there(live) or 'still terminating'}"
             if not self._run.dry_run:
                 raise TooEarly(held)
-            self._outcome.notes["held"] = f"{held}, so the apply would wait"
+            self._verdict.notes["held"] = f"{held}, so the apply would wait"
             return self._prediction(None)
         if live and self._policy.set_id and set_of(live) not in (None, self._set_id) and not self._policy.adopt:
             raise ObjectFailed(
@@ -123,8 +123,8 @@ class Application:
             if error.code != 403 or run.dry_run == "client":
                 raise
             return None  # we may be allowed to write what we may not read
-        if target.live and (not target.seen or self._at_old_version(self._outcome.before)):
-            self._outcome.before = target.live
+        if target.live and (not target.seen or self._at_old_version(self._verdict.before)):
+            self._verdict.before = target.live
             self._set_id = self._set_id or set_we_joined(target.live, run.manager)
         target.seen = True
         return target.live
@@ -150,25 +150,25 @@ class Application:
             # Rehearsed in a real run too: an apply that fails must not leave the fields moved.
             rehearsed = writer.rehearse_take_over(self._body(taken), taken)
             if dry_run:
-                return self._outcome.compared(rehearsed)
+                return self._verdict.compared(rehearsed)
             live = writer.take_over(taken)
         response = writer.apply(self._body(live), live, readable=self.target.seen)
         if is_terminating(response.data):
             raise TooEarly("the old object is still terminating")
         after = self.target.live = response.data
         if response.status != 201 and not self.target.seen:
-            return self._outcome.plain("configured")  # we may not read it, so we cannot tell
-        is_new = response.status == 201 or dig(self._outcome.before, "metadata", "uid") != dig(after, "metadata", "uid")
-        return self._outcome.created(after) if is_new else self._outcome.compared(after)
+            return self._verdict.plain("configured")  # we may not read it, so we cannot tell
+        is_new = response.status == 201 or dig(self._verdict.before, "metadata", "uid") != dig(after, "metadata", "uid")
+        return self._verdict.created(after) if is_new else self._verdict.compared(after)
 
     def _plan_take_over(self, live: Json) -> Json | None:
-        taken, outcome = self._taken_over(live), self._outcome
+        taken, verdict = self._taken_over(live), self._verdict
         if taken:
             self.target.live = taken
             if old := ownership.predecessors(live, self._run.manager, self._policy.take_over):
-                outcome.notes["take-over"] = f"fields taken over from {', '.join(sorted({e['manager'] for e in old}))}"
-            if outcome.before:  # so that the diff counts their fields as ours
-                outcome.before = with_metadata(outcome.before, managedFields=taken["metadata"]["managedFields"])
+                verdict.notes["take-over"] = f"fields taken over from {', '.join(sorted({e['manager'] for e in old}))}"
+            if verdict.before:  # so that the diff counts their fields as ours
+                verdict.before = with_metadata(verdict.before, managedFields=taken["metadata"]["managedFields"])
         return taken
 
     def _recover(self, error: ApiError) -> Result:
@@ -191,18 +191,18 @@ class Application:
         raise error
 
     def _replace(self, live: Json, why: str) -> Result:
-        run, outcome = self._run, self._outcome
+        run, verdict = self._run, self._verdict
         if objection := reason_not_to_replace(self.target.manifest, live, run.manager):
             raise ObjectFailed(f"{why}. {objection}")
         if dig(live, "spec", "replicas") is not None and self._policy.autoscalers.scale(live):
             self.target.manifest = replicas.at_live_count(self.target.manifest, live)
-        outcome.replacing = True
-        outcome.notes["replaced"] = why
+        verdict.replacing = True
+        verdict.notes["replaced"] = why
         if others := ownership.other_writers(live, run.manager):
-            outcome.notes["lost"] = f"the fields set by {', '.join(others)} are lost"
+            verdict.notes["lost"] = f"the fields set by {', '.join(others)} are lost"
         self._writer().delete_for_replacement(self._body(None), live, why)
         if run.dry_run:
-            return outcome.created(predicted(live, self._body(None), run.manager))
+            return verdict.created(predicted(live, self._body(None), run.manager))
         self.target.underway = "deleted"
         return self._attempt()  # at once, so that the gap is as short as it can be
 
@@ -214,15 +214,15 @@ class Application:
         at_stake = replicas.would_rescale(body, live, manager)
         if (at_stake or self._policy.force_conflicts) and self._policy.autoscalers.scale(live):
             if at_stake and dig(body, "spec", "replicas") is not None:
-                self._outcome.notes["replicas"] = f"replicas left at {live['spec']['replicas']}, to its autoscaler"
+                self._verdict.notes["replicas"] = f"replicas left at {live['spec']['replicas']}, to its autoscaler"
             return replicas.left_alone(body, live, manager)
         return body
 
     def _prediction(self, live: Json | None) -> Result:
         self._check_against_crd()
         if live is None:
-            return self._outcome.created(self.target.manifest, verified=False)
-        return self._outcome.compared(self._writer().predict(self._body(live), live), verified=False)
+            return self._verdict.created(self.target.manifest, verified=False)
+        return self._verdict.compared(self._writer().predict(self._body(live), live), verified=False)
 
     def _schema_changes(self) -> bool:
         patch = self.target.its_crd and self.target.its_crd.result and self.target.its_crd.result.patch

@@ -9,13 +9,14 @@ from functools import partial
 from applier.engine.application import Application, Policy, application_for
 from applier.engine.applyset import ApplySet
 from applier.engine.autoscalers import Autoscalers
+from applier.engine.diagnose import explain_unready
 from applier.engine.poller import Poller
 from applier.engine.prune import PruneOptions, Pruning
 from applier.engine.run import Run
 from applier.engine.snapshot import read_targets
 from applier.engine.subject import ObjectTask
 from applier.engine.targets import Target, link, place, selected
-from applier.engine.wait import explain_unready, readiness_task, wait_for
+from applier.engine.wait import readiness_task, wait_for
 from applier.errors import InputError, Problem, RunStopped
 from applier.model import CRD, Manifests
 from applier.rules.fields import entries
@@ -103,9 +104,11 @@ class _Apply:
         for name in self._options.take_over:
             if not any(entry.get("manager") == name for t in self._targets for entry in entries(t.live or {})):
                 run.warn(f"--take-over {name}: no object has fields of a manager by that name")
-        run.perform("previewing" if run.dry_run else "applying", self._tasks(plan.applications))
-        if (home := self._made_home) and home.result and home.result.ok:
-            home.result = home.outcome("created", ready=home.result.ready)
+        try:
+            run.perform("previewing" if run.dry_run else "applying", self._tasks(plan.applications))
+        finally:  # the second plan found the Namespace there already
+            if (home := self._made_home) and home.result and home.result.ok:
+                home.result = home.outcome("created", ready=home.result.ready)
         explain_unready(run, self._targets)
         if self._options.wait and run.ok and not run.dry_run:
             wait_for(run, self._targets)

@@ -33,7 +33,7 @@ class ApplySet:
         self.record = Record()
         self._run, self._adopt = run, adopt
         self._resource = run.mapper.resolve(f"v1/{self.parent.kind}")
-        self._api = replace(run.api, manager="applier-applyset")
+        self._api = replace(run.api, manager=record.MANAGER)
 
     def plan_under_lock(
         self, plan: Callable[[], T], writes: Callable[[T], bool], prepare: Callable[[T], bool] = lambda plan: False
@@ -59,7 +59,11 @@ class ApplySet:
         try:
             self.live = self._run.call(partial(self._api.find, self._resource, parent.namespace, parent.name))
         except ApiError as error:
-            hint = " Without rights to Secrets, use --applyset configmaps/NAME." if parent.kind == "Secret" else ""
+            hint = (
+                " A new set can keep it in a ConfigMap instead: --applyset configmaps/NAME."
+                if parent.kind == "Secret"
+                else ""
+            )
             raise RunStopped(f"cannot read the set's record: {error}.{hint}") from None
         if self.live is not None:
             if dig(self.live, "metadata", "labels", record.ID) != self.id:

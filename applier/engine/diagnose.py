@@ -2,22 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from applier.client.api import PODS, Api
+from applier.engine.queue import Task
+from applier.engine.run import Run
+from applier.engine.subject import Subject
 from applier.errors import ApiError, ApplierError
-from applier.model import Json, ObjectRef, dig, kind_of
+from applier.model import POD, Json, ObjectRef, dig, kind_of
 from applier.rules import causes
-from applier.rules.readiness import POD, health
+from applier.rules.readiness import health
 from applier.rules.selector import selector_text
 
+_MOST_DIAGNOSED, _DIAGNOSIS_SECONDS = 20, 5.0
 _MOST_EVENTS, _MOST_PODS, _LOG_LINES = 3, 2, 10
 
 Say = Callable[[str], None]
 
 
-def diagnose(api: Api, live: Json, say: Say) -> None:
+def explain_unready(run: Run, subjects: Sequence[Subject]) -> None:
+    """Adds the cause to each result that is not ready. This has a deadline of its own, as the run's may be over."""
+    unready = [s for s in subjects if s.live and s.result and s.result.ready is False][:_MOST_DIAGNOSED]
+    api = Api(run.client.send, run.manager, dry_run=True)  # one try each
+    causes: list[list[str]] = [[] for _ in unready]
+    tasks = [
+        Task(partial(_diagnose, api, s.live or {}, lines.append)) for s, lines in zip(unready, causes, strict=True)
+    ]
+    run.queue(tasks, deadline=run.clock.now() + _DIAGNOSIS_SECONDS).run()
+    for subject, lines in zip(unready, causes, strict=True):
+        message = (subject.result and subject.result.message) or ""
+        subject.result = subject.with_readiness(
+            False, "\n".join([message, *(line for line in lines if line not in message)])
+        )
+
+
+def _diagnose(api: Api, live: Json, say: Say) -> None:
     """Says each finding as it comes, since the time may run out before the next."""
     for line in causes.bad_conditions(live):
         say(line)

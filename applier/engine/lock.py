@@ -19,9 +19,10 @@ from applier.client.api import Api
 from applier.client.retry import RetryingClient
 from applier.clock import Clock
 from applier.engine.run import Run
-from applier.errors import ApiError, ApplierError, RetryError, RunStopped, TransportError
+from applier.errors import ApiError, ApplierError, RetryError, RunStopped
 from applier.model import Json, ObjectRef, Resource, dig
-from applier.rules.failures import explain_for_set
+from applier.rules.failures import explain_for_set, lacks_rights
+from applier.rules.record import MANAGER
 
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
 DURATION = 20
@@ -33,16 +34,18 @@ _POLL = 0.5
 class Lock:
     def __init__(self, run: Run, parent: ObjectRef) -> None:
         self.is_ours = False
+        self.was_sought = False  # also where we may not have it, and go on without
         self._run = run
         self._address = (LEASES, parent.namespace, f"applier.{parent.kind.lower()}.{parent.name}"[:253].rstrip(".-"))
         self._identity = f"{socket.gethostname()}/{os.getpid()}/{uuid.uuid4().hex[:8]}"
         # Apart from the run's requests, which may be throttled or stopped.
-        self._api = Api(RetryingClient(run.client, clock=run.clock).send, "applier-applyset")
+        self._api = Api(RetryingClient(run.client, clock=run.clock).send, MANAGER)
         self._renewal = Clock()
         self._lease: Json | None = None
         self._seen_at = self._confirmed_at = 0.0
         self._attempts = 0
-        self._claimed = self._lost = self._forbidden = False
+        self._claimed = self._lost = False
+        self._refusal: ApiError | None = None
 
     def __enter__(self) -> Lock:
         return self
@@ -58,23 +61,23 @@ class Lock:
         except ApiError as error:
             if error.code != 403:
                 raise
-            self._forbidden = True
+            self._refusal = error
         if dig(self._lease, "spec", "holderIdentity"):
             self.acquire()
 
     def acquire(self) -> bool:
         """Returns whether no other run has held the lock since `queue_if_held`."""
+        self.was_sought = True
         try:
-            if not self._forbidden:
+            if not self._refusal:
                 self._run.call(self._try_to_take, about="the set's lock")
         except ApiError as error:
             if error.code != 403:
                 raise RunStopped(explain_for_set(error, "cannot take the set's lock")) from None
-            self._forbidden = True
-        if self._forbidden:
-            self._run.warn(
-                f"no rights to Leases in {self._address[1]}, so simultaneous runs on this set are not kept apart"
-            )
+            self._refusal = error
+        if self._refusal:
+            why = f"no rights to Leases in {self._address[1]}" if lacks_rights(self._refusal) else str(self._refusal)
+            self._run.warn(f"{why}, so simultaneous runs on this set are not kept apart")
             return self._attempts <= 1
         self.is_ours = True
         self._run.gate.check_lock = self._check
@@ -124,9 +127,10 @@ class Lock:
         self._claimed = True
         try:
             if self._lease is None:
-                metadata = {"namespace": self._address[1], "name": self._address[2]}
+                # An apply, so that it needs the same right as a renewal. This resourceVersion makes it create-only.
+                metadata = {"namespace": self._address[1], "name": self._address[2], "resourceVersion": "1"}
                 lease = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata, "spec": spec}
-                self._lease = self._api.create(LEASES, lease)
+                self._lease = self._api.apply(LEASES, lease, force=True).data
             else:
                 unmoved = {"resourceVersion": self._lease["metadata"]["resourceVersion"]}
                 self._lease = self._api.patch(*self._address, {"metadata": unmoved, "spec": spec})
@@ -162,7 +166,7 @@ class Lock:
         if self._lost:
             raise RunStopped("this run lost the set's lock, so it stopped writing. Run it again.")
         if self._run.clock.now() - self._confirmed_at > _TRUSTED_FOR:
-            raise TransportError("writes are paused until the set's lock is renewed")
+            raise RetryError("writes are paused until the set's lock is renewed", _POLL)
 
 
 def _now() -> str:

@@ -122,7 +122,8 @@ class Pruning:
             wait=wait,
         )
         sweep.remove(self._swept)
-        if applyset and applyset.live and not run.gate.closed:
+        # Without the lock, another run may have grown the record meanwhile. A later run will shrink it.
+        if applyset and applyset.live and applyset.lock.was_sought and not run.gate.closed:
             applyset.store(self._remaining(applyset))
         self._report_blind_spots()
 

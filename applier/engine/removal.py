@@ -12,10 +12,9 @@ from applier.engine.poller import INTERVAL, Poller
 from applier.engine.run import Run
 from applier.engine.subject import Subject
 from applier.errors import ApiError, RetryError
-from applier.model import Action, Json, Result, dig, is_terminating
+from applier.model import POD, Action, Json, Result, dig, is_terminating
 from applier.rules.failures import is_stale
 from applier.rules.prunable import why_still_there
-from applier.rules.readiness import POD
 
 _EVICTION_INTERVAL = 2.0
 
@@ -37,12 +36,13 @@ class Removal:
         self._uid = dig(subject.live, "metadata", "uid")
         self._notes = [note] if note else []
         self._may_force = ladder.force_after is not None and subject.ref.group_kind == POD  # only Pods have a grace
+        self._waits = ladder.wait or self._may_force
         self._tried = False
         self._blocked_at: float | None = None
         self._accepted_at: float | None = None
 
     def step(self) -> Result:
-        run, subject, ladder = self._run, self._subject, self._ladder
+        run, subject = self._run, self._subject
         if run.dry_run == "client":
             subject.live = None
             return self._result(verified=False)
@@ -59,7 +59,7 @@ class Removal:
             self._force()
         subject.underway = self._action
         held = (why_still_there(subject.live) or "still terminating") if subject.live else None
-        if held and (ladder.wait or ladder.force_after is not None):
+        if held and self._waits:
             raise self._again("; ".join([*self._notes, held]), min(INTERVAL, self._time_to_force()))
         self._poller.forget(subject)
         return self._result(held)

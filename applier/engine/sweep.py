@@ -11,7 +11,7 @@ from applier.engine.poller import Poller
 from applier.engine.removal import Ladder, Removal
 from applier.engine.run import Run
 from applier.engine.subject import ObjectFailed, ObjectTask, Subject
-from applier.model import CRD, NAMESPACE, PART_OF, Action, Json, ObjectRef, Result, dig, is_terminating
+from applier.model import CRD, NAMESPACE, PART_OF, POD, Action, Json, ObjectRef, Result, dig, is_terminating
 from applier.rules import ordering
 from applier.rules.desired import set_of
 from applier.rules.prunable import keep_mark, why_still_there
@@ -82,7 +82,7 @@ class Sweep:
             return subject.outcome("kept", reason)
         subject.live = live
         if is_terminating(live):
-            is_awaited = wait or self.force_after is not None
+            is_awaited = wait or (self.force_after is not None and subject.ref.group_kind == POD)
             return None if is_awaited else subject.outcome("skipped", why_still_there(live) or "already being deleted")
         if mark := keep_mark(live) or keep_mark(subject.manifest):
             self.doomed.pop(subject.ref, None)

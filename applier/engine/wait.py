@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
-from applier.client.api import Api
-from applier.engine.diagnose import diagnose, events_if_allowed
+from applier.engine.diagnose import events_if_allowed, explain_unready
 from applier.engine.poller import INTERVAL, Poller
-from applier.engine.queue import Task
 from applier.engine.run import Run
 from applier.engine.snapshot import read_targets
 from applier.engine.subject import ObjectFailed, ObjectTask, Subject
@@ -20,8 +17,6 @@ from applier.rules.values import is_built_in
 
 STATUS_GRACE = 10.0
 _EVENT_LAG = 3.0
-_MOST_DIAGNOSED = 20
-_DIAGNOSIS_SECONDS = 5.0
 
 
 def wait(run: Run, manifests: Manifests) -> None:
@@ -49,20 +44,6 @@ def wait_for(run: Run, subjects: Sequence[Subject]) -> None:
 
 def readiness_task(run: Run, poller: Poller, subject: Subject) -> ObjectTask:
     return ObjectTask(_Readiness(run, poller, subject).step, subject=subject, awaits=True)
-
-
-def explain_unready(run: Run, subjects: Sequence[Subject]) -> None:
-    """Adds the cause to each result that is not ready. This has a deadline of its own, as the run's may be over."""
-    unready = [s for s in subjects if s.live and s.result and s.result.ready is False][:_MOST_DIAGNOSED]
-    api = Api(run.client.send, run.manager, dry_run=True)  # one try each
-    causes: list[list[str]] = [[] for _ in unready]
-    tasks = [Task(partial(diagnose, api, s.live or {}, lines.append)) for s, lines in zip(unready, causes, strict=True)]
-    run.queue(tasks, deadline=run.clock.now() + _DIAGNOSIS_SECONDS).run()
-    for subject, lines in zip(unready, causes, strict=True):
-        message = (subject.result and subject.result.message) or ""
-        subject.result = subject.with_readiness(
-            False, "\n".join([message, *(line for line in lines if line not in message)])
-        )
 
 
 def _can_change(subject: Subject) -> bool:

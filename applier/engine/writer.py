@@ -10,12 +10,12 @@ from applier.client.types import Response
 from applier.engine.queue import TooEarly
 from applier.engine.subject import ObjectFailed
 from applier.errors import ApiError
-from applier.model import Json, ObjectRef, Resource, kind_of
+from applier.model import POD, Json, ObjectRef, Resource, dig, kind_of, maps
 from applier.rules import failures, ownership
 from applier.rules.desired import pinned, with_metadata
 from applier.rules.predict import as_json_patch, predicted
-from applier.rules.readiness import POD
 
+_POD_TEMPLATES = Resource("v1", "PodTemplate", "podtemplates", namespaced=True)
 _POD_REFERENCES = ("serviceAccountName", "serviceAccount", "priorityClassName", "runtimeClassName")
 
 
@@ -84,6 +84,7 @@ class Writer:
 
     def delete_for_replacement(self, body: Json, live: Json, why: str) -> None:
         try:
+            self._check_pods_of_stateful_set(body)
             # The server validates and admits a new object before it finds the name taken.
             self.api.rehearsal.create(self.resource, body)
         except ApiError as error:
@@ -99,6 +100,23 @@ class Writer:
             self.api.delete(self.resource, ref.namespace, ref.name, uid=live["metadata"]["uid"])
         except ApiError as error:
             if error.code != 404:
+                raise
+
+    def _check_pods_of_stateful_set(self, body: Json) -> None:
+        """Older servers accept a StatefulSet whatever its template says. They do validate a PodTemplate."""
+        if kind_of(body) != ("apps", "StatefulSet"):
+            return
+        spec = dig(body, "spec", "template", "spec", default={})
+        claims = [dig(claim, "metadata", "name") for claim in maps(body, "spec", "volumeClaimTemplates")]
+        volumes = [volume for volume in maps(spec, "volumes") if volume.get("name") not in claims]
+        volumes += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
+        metadata = {"generateName": "applier-", "namespace": ObjectRef.of(body).namespace}
+        try:
+            self.api.rehearsal.create(
+                _POD_TEMPLATES, {"metadata": metadata, "template": {"spec": {**spec, "volumes": volumes}}}
+            )
+        except ApiError as error:
+            if error.code != 403:
                 raise
 
 

@@ -10,11 +10,10 @@ from collections.abc import Callable
 from datetime import datetime, timezone
 from typing import Literal, NamedTuple
 
-from applier.model import CRD, GroupKind, Json, dig, is_terminating, kind_of, maps
+from applier.model import CRD, POD, GroupKind, Json, dig, is_terminating, kind_of, maps
 
 WAIT = "applier/wait"
 _JOB = GroupKind("batch", "Job")
-POD = GroupKind("", "Pod")
 _UNSCHEDULABLE_SECONDS = 15
 _JOB_FAILURES = ("BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy", "MaxFailedIndexesExceeded")
 _NO_DEADLINE = 2**31 - 1

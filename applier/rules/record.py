@@ -12,6 +12,7 @@ from applier.errors import InputError
 from applier.model import GroupKind, Json, ObjectRef, dig
 from applier.version import __version__
 
+MANAGER = "applier-applyset"  # of the parent and the Lease, so that neither passes for an object we applied
 ID = "applyset.kubernetes.io/id"
 TOOLING = "applyset.kubernetes.io/tooling"
 _KINDS = "applyset.kubernetes.io/contains-group-kinds"

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from applier import InputError, Report
 from applier_cli.formats import label
-from applier_cli.markdown import as_markdown
 from applier_cli.terminal import Line, echo, harmless, write
 
 _MOST_ANNOTATIONS = 50  # as many as GitHub shows for a job
 
 
-def publish(command: str, report: Report, cause: BaseException | None) -> None:
+def publish(report: Report, cause: BaseException | None, markdown: Callable[[], str]) -> None:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     for annotation in list(_annotations(report, cause))[:_MOST_ANNOTATIONS]:
@@ -22,7 +21,7 @@ def publish(command: str, report: Report, cause: BaseException | None) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "a", encoding="utf-8") as summary:
-                summary.write(as_markdown(command, report) + "\n\n")
+                summary.write(markdown() + "\n\n")
         except OSError as error:
             echo([Line(f"cannot write the job summary: {error.strerror}", "yellow", "warning: ")], err=True)
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import gc
 import io
-import signal
 import sys
 from importlib.util import find_spec, module_from_spec
 
+from applier_cli import signals
 from applier_cli.commands import cli
-from applier_cli.running import Terminated
 
 
 def main() -> None:
@@ -19,8 +18,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, _terminate)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+    signals.install()
     try:
         cli(prog_name="applier")
     finally:
@@ -35,7 +33,3 @@ def _skip_eager_imports(package: str) -> None:
     """
     if package not in sys.modules and (spec := find_spec(package)):
         sys.modules[package] = module_from_spec(spec)
-
-
-def _terminate(*_: object) -> None:
-    raise Terminated

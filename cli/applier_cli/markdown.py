@@ -16,11 +16,12 @@ _ROOM_FOR_NOTICE = 300
 _DELETIONS = ("pruned", "deleted", "evicted", "replaced")
 
 
-def as_markdown(command: str, report: Report) -> str:
+def as_markdown(command: str, report: Report, where: str = "") -> str:
     """The sections come in order of importance, so the cut takes the least important."""
     outcome = summary(report) if report.objects or report.ok else "nothing was done"
     parts = [f"### applier {command}{'' if report.ok else ' failed'}\n\n**{outcome}**\n"]
-    room, left_out = LIMIT - _ROOM_FOR_NOTICE - len(parts[0]), 0
+    parts[0] += f"\nOn {_code(where)}\n" if where else ""
+    room, left_out = LIMIT - _ROOM_FOR_NOTICE - _size(parts[0]), 0
     for opening, items, closing in _sections(command, report):
         kept: list[str] = []
         room -= _size(opening) + _size(closing)
@@ -44,9 +45,9 @@ def _sections(command: str, report: Report) -> Iterator[tuple[str, list[str], st
 
     yield "#### Error\n", [_block(report.error)] if report.error else [], ""
     deletions = each(_bullet, *_DELETIONS)
-    verb = "would be" if report.dry_run else "were"
+    count = f"{len(deletions)} object{'s' * (len(deletions) != 1)} {'to be ' * report.dry_run}"
     yield (
-        f"> [!CAUTION]\n> **{len(deletions)} objects {verb} deleted or replaced**\n>",
+        f"> [!CAUTION]\n> **{count}deleted or replaced**\n>",
         [f"> {item}" for item in deletions],
         "",
     )
@@ -56,6 +57,8 @@ def _sections(command: str, report: Report) -> Iterator[tuple[str, list[str], st
     yield "#### Failures\n", failures, ""
     yield "#### Warnings\n", [f"- {_code(warning)}" for warning in report.warnings], ""
     yield "#### Changes\n", each(_folded_diff, "configured", "replaced"), ""
+    noted = [r for r in report.objects if r.action == "unchanged" and r.message and r.ok and command != "status"]
+    yield "#### Notes\n", list(map(_bullet, noted)), ""
     folded = {"created": ("created",), "kept or skipped": ("kept", "skipped")}
     for title, actions in ({"found": ("unchanged",)} if command == "status" else folded).items():
         items = each(_bullet, *actions)

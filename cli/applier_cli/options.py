@@ -21,12 +21,13 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flags = {name: p.name for p in self.params if isinstance(p, click.Option) and p.is_flag for name in p.opts}
         plain: list[str] = []
-        switched_off = []
+        switched_off = set()
         for arg in args:
             name, equals, value = arg.partition("=")
             if name in flags and value.lower() == "false":
-                switched_off.append(flags[name])
-            elif name in flags and value.lower() == "true":
+                switched_off.add(flags[name])
+            elif name in flags and (not equals or value.lower() == "true"):
+                switched_off.discard(flags[name])
                 plain.append(name)
             elif equals and re.fullmatch("-[a-z]", name):
                 plain += [name, value]
@@ -36,6 +37,8 @@ class Command(click.Command):
             os.getenv("APPLIER_OUTPUT")
         ]
         try:
+            if "server_side" in switched_off:
+                raise click.UsageError("applier has no client-side apply", ctx)
             rest = super().parse_args(ctx, plain)
         except click.UsageError as error:
             if wants_json == ["json"]:
@@ -45,6 +48,9 @@ class Command(click.Command):
         return rest
 
 
+_LONGEST_DURATION = 365 * 24 * 3600
+
+
 class _Duration(click.ParamType[float]):
     name = "duration"
 
@@ -52,11 +58,10 @@ class _Duration(click.ParamType[float]):
         import durationpy
 
         text = str(value)
-        if re.fullmatch(r"\d+(\.\d+)?", text, re.ASCII):
-            return float(text)
-        if not re.fullmatch(r"(\d+(\.\d+)?(ms|s|m|h))+", text, re.ASCII):
-            self.fail(f"{text!r} is not a duration such as 30s, 5m or 1h30m", param, ctx)
-        return float(durationpy.from_str(text).total_seconds())
+        text += "s" * bool(re.fullmatch(r"[\d.]+", text))
+        if not re.fullmatch(r"(\d{1,9}(\.\d+)?(ms|s|m|h)){1,4}", text, re.ASCII):
+            self.fail(f"{value!r} is not a duration such as 30s, 5m or 1h30m", param, ctx)
+        return min(float(durationpy.from_str(text).total_seconds()), _LONGEST_DURATION)
 
 
 class _Lines(click.Path):
@@ -66,13 +71,17 @@ class _Lines(click.Path):
         return [line.strip() for line in rv.splitlines() if line.strip()]
 
 
+def variable_for(long_name: str) -> str:
+    return "APPLIER_" + long_name[2:].upper().replace("-", "_")
+
+
 def _option(*names: str, **settings: Any) -> Callable[[F], F]:
     long_name = next(name for name in names if name.startswith("--")).partition("/")[0]
     if settings.get("multiple"):
         settings["type"] = _Lines(readable=False)
     variable = settings.pop("envvar", None)
     settings["show_envvar"] = bool(variable)
-    variable = variable or "APPLIER_" + long_name[2:].upper().replace("-", "_")
+    variable = variable or variable_for(long_name)
     return click.option(*names, envvar=variable, **settings)
 
 
@@ -123,7 +132,7 @@ field_manager = text(
     "--field-manager", metavar="NAME", default="applier", show_default=True, help="Who owns the fields."
 )
 force_cascade = flag("--force-cascade", help="Delete a Namespace or a CRD even if it holds other objects.")
-FORCE_AFTER = "Delete with grace period 0 the Pods that are still terminating after this long; 0 is at once."
+FORCE_AFTER = "If a Pod is still terminating after this long, delete it with grace period 0; 0 is at once."
 node_selector = text(
     "-l",
     "--selector",

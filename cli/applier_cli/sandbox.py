@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 import applier
+from applier_cli import signals
+from applier_cli.options import variable_for
 from applier_cli.terminal import Line, echo
 
 CONNECTION_FLAGS = {
@@ -37,7 +39,7 @@ def connect_to_sandbox(
 
 def run_beside_sandbox(command: Sequence[str], version: str | None, webhooks: bool) -> int:
     # These outrank KUBECONFIG, and would send applier to the real cluster from inside the sandbox.
-    overrides = {"APPLIER_" + flag[2:].upper().replace("-", "_") for flag in CONNECTION_FLAGS.values()}
+    overrides = {variable_for(flag) for flag in CONNECTION_FLAGS.values()}
     environment = {name: value for name, value in os.environ.items() if name not in overrides}
     try:
         with applier.start_sandbox(kube_version=version, webhooks=webhooks, on_progress=_say) as kubeconfig:
@@ -49,7 +51,7 @@ def run_beside_sandbox(command: Sequence[str], version: str | None, webhooks: bo
         echo([Line(f"error: {error}", "red")], err=True)
         return 2
     except KeyboardInterrupt as interruption:
-        return 130 if type(interruption) is KeyboardInterrupt else 143
+        return signals.exit_code(interruption)
 
 
 def _run(command: Sequence[str], environment: dict[str, str]) -> int:

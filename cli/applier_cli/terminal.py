@@ -37,7 +37,9 @@ def harmless(text: str) -> str:
 def wants_color(err: bool) -> bool:
     if os.environ.get("NO_COLOR"):
         return False
-    return bool(os.environ.get("FORCE_COLOR")) or (_is_terminal(err) and os.environ.get("TERM") != "dumb")
+    return os.environ.get("FORCE_COLOR", "") not in ("", "0") or (
+        _is_terminal(err) and os.environ.get("TERM") != "dumb"
+    )
 
 
 def echo(lines: Iterable[Line], *, err: bool = False) -> None:

@@ -5,11 +5,15 @@ on:
   push:
     branches: [main]
 
+# The set's lock keeps runs apart. This also keeps an older commit from overtaking a newer one.
+concurrency: deploy-${{ github.ref }}
+
 permissions:
   contents: read
 
 jobs:
-  # Needs no cluster and no secret, so it also runs for pull requests from forks.
+  # Needs no cluster and no secret, so it also runs for pull requests from forks. The sandbox starts empty:
+  # add a line to `path` for a folder with the CRDs and Namespaces that your cluster already has.
   check:
     runs-on: ubuntu-latest
     steps:
@@ -31,7 +35,7 @@ jobs:
       - uses: OWNER/applier@main
         with:
           path: k8s/
-          applyset: shop
+          applyset: configmaps/shop
           namespace: shop
           kubeconfig: ${{ secrets.KUBECONFIG }}
           comment: true
@@ -40,14 +44,12 @@ jobs:
     if: github.event_name == 'push'
     needs: check
     runs-on: ubuntu-latest
-    # The set's lock keeps runs apart. This also keeps them in the order of their commits.
-    concurrency: deploy
     steps:
       - uses: actions/checkout@v4
       - uses: OWNER/applier@main
         with:
           mode: apply
           path: k8s/
-          applyset: shop
+          applyset: configmaps/shop
           namespace: shop
           kubeconfig: ${{ secrets.KUBECONFIG }}

@@ -8,9 +8,10 @@ default:
 variables:
   APPLIER_FILENAME: k8s/
   APPLIER_NAMESPACE: shop
-  APPLIER_APPLYSET: shop
+  APPLIER_APPLYSET: configmaps/shop
   APPLIER_PRUNE: "true"
 
+# The sandbox starts empty: with -f, also give it the CRDs and Namespaces that your cluster already has.
 check:
   stage: test
   rules:
@@ -31,5 +32,5 @@ apply:
   stage: deploy
   rules:
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
-  resource_group: shop
+  resource_group: shop # set this group's process_mode to oldest_first, to keep the order of commits
   script: applier apply --wait

@@ -34,6 +34,7 @@ def run_action(job, **inputs):
 def test_action(server, ns, tmp_path):
     folder = tmp_path / "my app $(touch x)"
     folder.mkdir()
+    (tmp_path / "venv.py").write_text("raise SystemExit(7)")
     (folder / "a.json").write_text(json.dumps(o.configmap("a")))
     (folder / "b.json").write_text(json.dumps(o.configmap("b")))
     inputs = {"path": folder.name, "applyset": "s", "namespace": ns, "kubeconfig": server.kubeconfig.read_text()}
@@ -51,7 +52,9 @@ def test_action(server, ns, tmp_path):
     (folder / "b.json").write_text(json.dumps(o.service("b", portz=1)))
     failed = run_action(tmp_path, **inputs)
     assert failed.returncode == 1 and f"file={folder.name}/b.json,line=1::" in failed.stderr
-    assert run_action(tmp_path, mode="destroy", **inputs).returncode == 2
+    for wrong in ({"mode": "destroy"}, {"kubeconfig": ""}, {"namespace": ""}, {"wait": "no"}):
+        assert run_action(tmp_path, **inputs | wrong).returncode == 2
+    assert "applier apply --sandbox" in checked.report and f"namespace {ns}, set s`" in previewed.report
     assert (tmp_path / "summary").read_text().count("### applier apply") == 5
     assert not [
         path for path in tmp_path.iterdir() if path.is_file() and (server.token in path.read_text() or path.name == "x")

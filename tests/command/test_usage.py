@@ -10,6 +10,7 @@ import pytest
 
 from applier_cli.commands import cli
 from tests.support import objects as o
+from tests.support.command import MARKER
 
 APPLIER = os.path.join(os.path.dirname(sys.executable), "applier")
 
@@ -41,6 +42,9 @@ def test_no_kubeconfig(tmp_path):
     "flags",
     [
         ["--nope"],
+        ["--prune="],
+        ["--server-side=false"],
+        ["--timeout=99999999999999h"],
         ["--timeout=soon"],
         ["--dry-run=maybe"],
         ["--context="],
@@ -138,3 +142,20 @@ def test_closed_or_full_output_does_not_stop_the_run(applier, server, ns):
         command = [APPLIER, *applier.arguments("apply", [o.configmap("b")], [], "text")]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and done.stderr.endswith("cannot write the report: No space left on device\n")
+
+
+def test_typed_source_replaces_those_in_the_environment(applier):
+    files = [applier.file([o.configmap(name)]) for name in "ab"]
+    applier.apply(None, "-f", *files, "--applyset=s").expect(0)
+    env = {"APPLIER_FILENAME": str(files[1]), "APPLIER_KUSTOMIZE": "nowhere", "APPLIER_APPLYSET": "s"}
+    assert applier.run("delete", None, "-f", files[0], env=env).expect(0).actions == {"ConfigMap/a": "deleted"}
+    assert applier.run("delete", None, "--applyset=s", env=env).expect(0).actions == {"ConfigMap/b": "deleted"}
+
+
+def test_empty_variable_does_not_pick_another_cluster(applier):
+    assert "APPLIER_CONTEXT" in applier.apply([o.configmap("c")], env={"APPLIER_CONTEXT": ""}).expect(2).json["error"]
+
+
+def test_a_bug_is_reported_without_its_text(applier, monkeypatch):
+    monkeypatch.setattr("applier.engine.apply.link", lambda *_: {}[MARKER])
+    assert "KeyError" in applier.run("diff", [o.configmap("c")]).expect(2).json["error"]

@@ -106,7 +106,7 @@ def test_run_that_cannot_renew_pauses_its_writes(applier, server, ns, proxy, mon
     def spoil(exchange):
         if exchange.command == "PATCH" and "/first?" in exchange.path:
             time.sleep(1)
-        return faults.reset if b"renewTime" in exchange.body and exchange.command == "PATCH" else None
+        return faults.reset if b"/spec/renewTime" in exchange.body else None
 
     proxy.spoil = spoil
     outcome = applier.through(proxy).apply([o.role("first"), o.configmap("second")], *SET, "--timeout=3s").expect(1)
@@ -119,3 +119,22 @@ def test_cancelled_run_releases_the_lock(applier, server, ns):
     process.terminate()
     assert applier.finish(process, timeout=2).expect(143).actions == {"Deployment/d": "created"}
     assert not server.get(lease(ns))["spec"]["holderIdentity"]
+
+
+def test_run_without_the_lock_leaves_the_record_alone(applier, server, ns):
+    anchor, held = o.configmap("a"), o.edited(o.role("old", ns), "metadata.finalizers", ["example.com/hold"])
+    applier.apply([anchor, held], *SET).expect(0)
+    applier.apply([anchor], *SET).expect(0)
+    waiter = applier.start("apply", [anchor], *SET, "--wait")
+    next(line for line in waiter.stderr if "waiting for Role" in line)
+    applier.apply([anchor, o.service("new")], *SET).expect(0)
+    server.patch(held, {"metadata": {"finalizers": None}})
+    applier.finish(waiter).expect(0)
+    assert applier.apply([anchor], *SET).actions["Service/new"] == "pruned"
+
+
+def test_lease_that_could_not_be_renewed_is_not_taken(applier, server, ns):
+    leader_election = o.rule("get create update", "leases", "coordination.k8s.io")
+    user = applier.limited(o.rule("get list create patch", "configmaps secrets"), leader_election)
+    assert "no rights to Leases" in user.apply([o.configmap("c")], *SET).expect(0).err
+    assert server.get(lease(ns)) is None

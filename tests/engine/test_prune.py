@@ -278,6 +278,8 @@ def test_finalizer_is_named_and_never_removed(applier, server, ns, meanwhile):
     assert real_writes(events) == [] and "Secret" in record(server, ns)[KINDS]
     meanwhile(lambda: time.sleep(1.5) or server.patch(held, {"metadata": {"finalizers": None}}))
     applier.apply([ANCHOR], *SET, "--wait").expect(0)
+    assert "Secret" in record(server, ns)[KINDS]  # that run had no lock
+    applier.apply([ANCHOR], *SET).expect(0)
     assert record(server, ns)[KINDS] == "ConfigMap"
 
 

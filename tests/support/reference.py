@@ -11,7 +11,8 @@ INTRODUCTION = """\
 
 Every option can also be set in the environment, by its long name: `--max-prune` as `APPLIER_MAX_PRUNE`, `-f` as
 `APPLIER_FILENAME`, unless its row names another variable. Give several values one to a line. The command line wins,
-so `--prune=false` turns off `APPLIER_PRUNE`.
+so `--prune=false` turns off `APPLIER_PRUNE`, and `-k` replaces `APPLIER_FILENAME`. A variable for the
+connection or the namespace may not be set and empty.
 
 A duration is `30s`, `5m`, `1h30m` or a number of seconds. Exit codes are in [output.md](output.md).
 """

@@ -11,7 +11,7 @@ from applier.rules import changes
 
 
 @dataclass
-class Outcome:
+class Verdict:
     run: Run
     target: Target
     before: Json | None  # as first seen, so that a write whose reply was lost still counts
