@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from applier.client.api import NAMESPACES
 from applier.engine.execute.limit import admit_deletion
@@ -23,6 +23,17 @@ T = TypeVar("T")
 
 _PROJECT = GroupKind("project.openshift.io", "Project")
 _FRESH_FOR = 0.9  # This is less than a poll's interval, so nothing that was read before a wait is trusted after it.
+
+
+class _Reading(NamedTuple):
+    value: Any
+    began: float
+    ended: float
+
+    def is_fresh(self, now: float, last_wait: float) -> bool:
+        """A slow reading lasts as long as it took, or a large prune would do little but read. A wait ends that."""
+        took = self.ended - self.began if last_wait < self.began else 0
+        return now <= self.ended + max(_FRESH_FOR, took)
 
 
 class DeletionGuard:
@@ -43,7 +54,7 @@ class DeletionGuard:
         self._planned_uids = frozenset(map(uid_of, planned))
         self._scopes = frozenset(ref.namespace for ref in self._planned)
         self._lock = threading.Lock()
-        self._readings: dict[Hashable, tuple[float, Any]] = {}
+        self._readings: dict[Hashable, _Reading] = {}
 
     def judge(self, live: Json) -> Judgement:
         return admit_deletion(self._phase.run, live, self.consequences(live))
@@ -106,10 +117,9 @@ class DeletionGuard:
     def _fresh(self, key: Hashable, read: Callable[[], T]) -> T:
         clock = self._phase.run.clock
         with self._lock:
-            expires, value = self._readings.get(key, (float("-inf"), None))
-            if clock.now() > expires:
-                began, value = clock.now(), read()
-                # A slow reading lasts as long as it took, or a large prune would do little but read.
-                self._readings[key] = (clock.now() + max(_FRESH_FOR, clock.now() - began), value)
-        fresh: T = value
+            reading = self._readings.get(key)
+            if not (reading and reading.is_fresh(clock.now(), self._phase.last_wait)):
+                began = clock.now()
+                reading = self._readings[key] = _Reading(read(), began, ended=clock.now())
+        fresh: T = reading.value
         return fresh

@@ -21,12 +21,13 @@ T = TypeVar("T")
 class Phase:
     """Requests are made through `api`, inside a `with` block. Once that ends, none of them is sent or retried again.
 
-    So a request that one phase gave up on cannot land behind the back of the next. Workers may use `api`, and `gather`
-    without `about`. The rest is for the calling thread.
+    So a request that one phase gave up on cannot land behind the back of the next. Workers may use `api`, `last_wait`,
+    and `gather` without `about`. The rest is for the calling thread.
     """
 
     def __init__(self, run: Run, *, may_write: bool = False, deadline: float | None = None) -> None:
         self.run = run
+        self.last_wait = float("-inf")  # when an object's task last had to wait
         self._owner = threading.current_thread()
         self._deadline = deadline or run.deadline
         self._ended = Cancellation(run.cancellation)
@@ -89,6 +90,8 @@ class Phase:
         def on_change(task: Task) -> None:
             assert isinstance(task, ObjectTask)
             ref, reason = task.subject.ref, self._reason(task)
+            if task.state == "waiting":
+                self.last_wait = self.run.clock.now()
             if task.state != "waiting":
                 outcome = self._store(task, task.settled(reason)) or reporter.outcome(ref)
                 reporter.emit("done", subject=str(ref), result=outcome.result if outcome else None)

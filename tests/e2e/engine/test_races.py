@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from itertools import count
 
 import pytest
@@ -136,7 +137,16 @@ def test_keep_mark_wins_a_race_with_the_delete_itself(tool, server, ns, proxy, w
     assert server.uid(old) == uid
 
 
-def test_owner_reference_that_comes_during_a_deletions_wait_is_seen(server, ns, here, group, fast_clock):
+def with_slow_readings(proxy, kubeconfig, seconds):
+    """A cluster on which the guard's look at what a deletion takes along lasts that long."""
+    proxy.spoil = lambda exchange: time.sleep(seconds) if "/persistentvolumeclaims" in exchange.path else None
+    return applier.connect(kubeconfig=proxy.kubeconfig(kubeconfig))
+
+
+@pytest.mark.parametrize("seconds", [0, 0.8], ids=["quick reading", "reading that takes longer than the wait"])
+def test_owner_reference_that_comes_during_a_deletions_wait_is_seen(
+    server, ns, here, group, proxy, tmp_path, fast_clock, seconds
+):
     held = o.edited(o.widget(group, "w", ns), "metadata.finalizers", ["example.com/hold"])
     owner, staying = o.deployment("operator", ns, replicas=0), o.configmap("staying", ns)
     assert applier.apply(o.crd(group), **here).ok
@@ -147,7 +157,8 @@ def test_owner_reference_that_comes_during_a_deletions_wait_is_seen(server, ns, 
             server.patch(staying, {"metadata": {"ownerReferences": [o.owner_reference(server.get(owner))]}})
             server.patch(held, {"metadata": {"finalizers": None}})
 
-    report = applier.apply(staying, applyset="s", prune=True, on_event=on_event, **here)
+    with with_slow_readings(proxy, tmp_path / "kubeconfig", seconds) as slow:
+        report = applier.apply(staying, applyset="s", prune=True, on_event=on_event, client=slow, namespace=ns)
     assert report.summary == {"kept": 1, "pruned": 1, "unchanged": 1} and server.get(owner)
 
 
