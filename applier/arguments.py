@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields, replace
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from applier.engine.runtime.options import DryRun, Options
 from applier.errors import InputError, Problem
@@ -26,7 +27,7 @@ _DRY_RUN_MODES: dict[object, DryRun] = {False: None, True: "server", "server": "
 
 def options_from(arguments: Mapping[str, Any], **fixed: Any) -> Options:
     """`arguments` is a verb's `locals()`. Each that is a field of Options is taken, so none needs copying."""
-    given = {field.name: arguments[field.name] for field in fields(Options) if field.name in arguments} | fixed
+    given = {name: arguments[name] for name in Options.__struct_fields__ if name in arguments} | fixed
     dry_run, grace_period = given.get("dry_run", False), given.get("grace_period")
     require(dry_run in _DRY_RUN_MODES, f"dry_run is True, False, 'server' or 'client', not {dry_run!r}")
     prunes = bool(given.get("prune") or given.get("prune_first"))

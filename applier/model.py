@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from applier.value import Value
+
 Json = dict[str, Any]
 Action = Literal[
     "created", "configured", "unchanged", "replaced", "pruned", "deleted", "evicted", "kept", "skipped", "failed"
@@ -104,8 +106,7 @@ class ObjectRef(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(Value, frozen=True):
     """Where and how the server serves one kind at one version."""
 
     api_version: str
@@ -120,8 +121,7 @@ class Resource:
         return GroupKind(group_of(self.api_version), self.kind)
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Value, frozen=True):
     """One checked object of the input, and where it starts (`file:line`)."""
 
     body: Json

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
+
+from msgspec.structs import replace
 
 from applier.client.types import Request, Response
 from applier.errors import ApiError, InputError, TransportError
 from applier.model import Json, Resource, dig
+from applier.value import Value
 
 PODS = Resource("v1", "Pod", "pods", namespaced=True)
 EVENTS = Resource("v1", "Event", "events", namespaced=True)
@@ -25,8 +28,7 @@ _LIST_RESTARTS = 5
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Value, frozen=True):
     items: list[Json]
     complete: bool
 
@@ -42,8 +44,7 @@ class LogLines(Iterator[str]):
         return next(self._lines)
 
 
-@dataclass(frozen=True)
-class Api:
+class Api(Value, frozen=True):
     """With `dry_run`, every write is a server-side dry run. A reply that `send` allowed instead gives None."""
 
     send: Callable[[Request], Response]
@@ -110,7 +111,7 @@ class Api:
             token = dig(page, "metadata", "continue")
             if not token or (at_most and len(items) >= at_most):
                 return Listing(items, complete=not token)
-            request = replace(first, query={**first.query, "continue": token})
+            request = dataclasses.replace(first, query={**first.query, "continue": token})
 
     def create(self, resource: Resource, body: Json) -> Any:
         path = _collection(resource, _scope(resource, dig(body, "metadata", "namespace", default="")))

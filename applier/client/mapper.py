@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+
+from msgspec import Struct, field
 
 from applier.client.retry import Predicate, RetryingClient
 from applier.client.types import Request
@@ -22,8 +23,7 @@ DISCOVERY = tuple(Request(method="GET", path=path, accept=_ACCEPT) for path in (
 _STORAGE_VERBS = {"get", "list", "patch", "delete"}
 
 
-@dataclass
-class Catalog:
+class Catalog(Struct):
     """What discovery listed at one moment."""
 
     versions: dict[GroupKind, list[Resource]] = field(default_factory=dict)  # the preferred version first

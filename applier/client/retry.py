@@ -6,8 +6,9 @@ import copy
 import logging
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from urllib.parse import urlencode
+
+from msgspec import Struct
 
 from applier.client.throttle import Throttle
 from applier.client.types import Client, Request, Response
@@ -74,8 +75,7 @@ def _is_stale_quota(request: Request, error: Exception) -> bool:
     )
 
 
-@dataclass
-class _Contact:
+class _Contact(Struct):
     """When the server last spoke."""
 
     ever_answered: bool = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,18 +10,18 @@ from applier.errors import InputError
 from applier.model import Json, ObjectRef, dig
 from applier.rules.ordering import DEPENDS_ON
 from applier.rules.selector import parse_selector
+from applier.value import Value
 
 _CONDITIONS = ("kind", "name", "namespace", "labels")
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Value, frozen=True):
     source: str
     annotations: Mapping[str, str]
-    kind: str = "*"
-    name: str = "*"
-    namespace: str | None = None
-    has_labels: Callable[[Json], bool] = lambda obj: True
+    kind: str
+    name: str
+    namespace: str | None
+    has_labels: Callable[[Json], bool]
 
     def matches(self, obj: Json) -> bool:
         """`obj` has the namespace that it will be applied to, or none if it is cluster-scoped."""
@@ -73,7 +72,7 @@ def _parse(entry: object, source: str) -> Rule:
     for key in annotations:
         if key != DEPENDS_ON and not key.startswith("applier/"):
             raise InputError(f"a rule gives only `applier/` annotations and depends-on, not `{key}`")
-    has_labels = parse_selector(match["labels"]) if "labels" in match else Rule.has_labels
+    has_labels = parse_selector(match["labels"]) if "labels" in match else lambda obj: True
     return Rule(source, annotations, match.get("kind", "*"), match.get("name", "*"), match.get("namespace"), has_labels)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from applier.model import DIGEST, PART_OF, Json, dig
@@ -10,10 +9,10 @@ from applier.rules import ignoring, replicas
 from applier.rules.create_only import body_for_existing, is_create_only
 from applier.rules.desired import stamped, with_metadata
 from applier.rules.schema import has_null, without_refused_nulls
+from applier.value import Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class BodyRules:
+class BodyRules(Value, frozen=True, kw_only=True):
     manager: str
     set_id: str | None
     is_autoscaled: bool

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 
 from applier.model import CONFIG_MAP, SECRET, GroupKind, Json, ObjectRef, dig, kind_of
 from applier.rules import ignoring
@@ -11,10 +10,10 @@ from applier.rules.create_only import is_create_only
 from applier.rules.desired import stamped
 from applier.rules.unchanged import same_digest
 from applier.rules.values import is_built_in
+from applier.value import Value
 
 
-@dataclass(frozen=True, repr=False)
-class Contents:
+class Contents(Value, frozen=True):
     """The whole set at one revision. `others` were members too, but the revision has no manifest of them."""
 
     manifests: tuple[Json, ...] = ()

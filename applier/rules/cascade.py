@@ -7,9 +7,10 @@ contents, and a CRD its resources. A few kinds follow another object without nam
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from msgspec import field
 
 from applier.model import CLAIM, NAMESPACE, VOLUME, Json, ObjectRef, dig, is_terminating, kind_of, maps, uid_of
 from applier.rules import fields
@@ -17,6 +18,7 @@ from applier.rules.containers import counted, holds, is_container, lost_with, ow
 from applier.rules.desired import applied_to_set_by, set_of, with_metadata
 from applier.rules.prunable import deletes_claims, keep_mark
 from applier.rules.reclaiming import implied_owner
+from applier.value import Value
 
 Doomed = Mapping[str, Json]  # What the run deletes, by UID, as its plan saw it.
 
@@ -38,8 +40,7 @@ class Contents(NamedTuple):
     blind_spot: str | None = None
 
 
-@dataclass(frozen=True)
-class Bystanders:
+class Bystanders(Value, frozen=True, dict=True):
     """The objects that a deletion must not take unnoticed, and the owners between them and it."""
 
     staying: Mapping[ObjectRef, Json]  # the input

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from applier.model import Json, controller_of, dig, group_of, maps
+from applier.value import Value
 
 
 class Verdict(NamedTuple):
@@ -19,8 +19,7 @@ def daemon_set_of(pod: Json) -> str | None:
     return dig(owner, "name") if is_daemon else None
 
 
-@dataclass(frozen=True)
-class DrainFilters:
+class DrainFilters(Value, frozen=True):
     ignore_daemonsets: bool = False
     delete_emptydir_data: bool = False
     force: bool = False

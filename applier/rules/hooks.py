@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
 from typing import Literal
 
+from msgspec.structs import replace
+
 from applier.model import Json, dig
+from applier.value import Value
 
 HOOK = "applier/hook"
 HELM_HOOK = "helm.sh/hook"
@@ -55,8 +57,7 @@ HELM_KIND_ORDER = re.findall(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Hook:
+class Hook(Value, frozen=True, kw_only=True):
     tool: Literal["applier", "helm", "argo"]
     label: str  # The annotation's value, for the report.
     moments: frozenset[Moment]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from applier.model import CLAIM, CRD, NAMESPACE, VOLUME, Json, controller_of, dig, is_terminating, kind_of, maps
@@ -10,6 +9,7 @@ from applier.rules import fields, ownership, repairs
 from applier.rules.annotating import Rule, annotated
 from applier.rules.desired import applied_to_set_by, set_of, set_we_joined
 from applier.rules.selector import parse_selector
+from applier.value import Value
 
 RECREATE = "applier/recreate"
 
@@ -39,8 +39,7 @@ class Fate(NamedTuple):
         return self.action in ("delete", "release")
 
 
-@dataclass(frozen=True)
-class Mandate:
+class Mandate(Value, frozen=True):
     """Which objects a run may delete: those that its manager applied, to its set or under its selector, if any."""
 
     manager: str

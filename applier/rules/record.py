@@ -6,12 +6,12 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from applier.errors import InputError
 from applier.model import NAMESPACE, GroupKind, Json, ObjectRef, dig
+from applier.value import Value
 from applier.version import __version__
 
 MANAGER = "applier-applyset"  # of the parent and the Lease, so that neither passes for an object we applied
@@ -62,8 +62,7 @@ class Progress(NamedTuple):
     digest: str = ""  # Of the hooks' manifests, as of the last release that finished.
 
 
-@dataclass(frozen=True)
-class StoredSet:
+class StoredSet(Value, frozen=True, dict=True):
     """A set as one reading of its parent showed it. `live` is None where the set does not exist yet."""
 
     parent: ObjectRef

@@ -6,15 +6,19 @@ the first piece of the compressed manifests. Any further piece is a Secret of it
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+from msgspec import field
+from msgspec.structs import replace
 
 from applier.model import NAMESPACE_NAME, SECRET, Json, ObjectRef, Revision, dig, kind_of, uid_of
 from applier.rules.record import StoredSet
+from applier.value import Value
 
 FORMAT = 2
 MANAGER = "applier-history"
@@ -36,8 +40,7 @@ class Place(NamedTuple):
     piece: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Head:
+class Head(Value, frozen=True, kw_only=True):
     """What is known of a revision without reading its manifests."""
 
     revision: Revision
@@ -65,7 +68,7 @@ class Head:
         return [Place(where, self.number, piece) for where, count in self.pieces.items() for piece in range(count)]
 
     def amended(self, **fields: Any) -> Head:
-        return replace(self, revision=replace(self.revision, **fields))
+        return replace(self, revision=dataclasses.replace(self.revision, **fields))
 
     def description(self) -> str:
         public = {key: value for key, value in self.revision.to_json().items() if key not in ("revision", "unusable")}

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 from applier.model import ObjectRef
+from applier.value import Value
 
 # These are a preview's actions. `hook` is a hook that runs, and `released` a `kept` that leaves its set.
 Reviewed = Literal["created", "configured", "unchanged", "replaced", "hook", "pruned", "released", "kept"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry:
+class Entry(Value, frozen=True, kw_only=True):
     """What the reviewer saw of one object."""
 
     action: Reviewed
@@ -25,8 +24,7 @@ class Entry:
     claims: frozenset[str] = frozenset()  # The UIDs of those that go with it, if it is deleted.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scope:
+class Scope(Value, frozen=True, kw_only=True):
     """What the plan as a whole is for."""
 
     cluster_uid: str  # Empty if the run could not read it.
@@ -35,8 +33,7 @@ class Scope:
     flags: Mapping[str, Any]
 
 
-@dataclass(frozen=True, repr=False)
-class SavedPlan:
+class SavedPlan(Value, frozen=True, dict=True):
     scope: Scope
     entries: Mapping[ObjectRef, Entry]
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import field
+from msgspec.structs import replace
 
 from applier.model import GroupKind, Json, ObjectRef, kind_of, maps
 from applier.rules import replicas
+from applier.value import Value
 
 AUTOSCALER = GroupKind("autoscaling", "HorizontalPodAutoscaler")
 
@@ -14,8 +17,7 @@ AUTOSCALER = GroupKind("autoscaling", "HorizontalPodAutoscaler")
 ListedAutoscalers = Mapping[str, list[Json] | None]
 
 
-@dataclass(frozen=True)
-class Scaling:
+class Scaling(Value, frozen=True):
     by_input: frozenset[ObjectRef]
     superseded: frozenset[ObjectRef]  # The live autoscalers that this run prunes or overwrites.
     by_cluster: Mapping[str, frozenset[ObjectRef] | None] = field(default_factory=dict)

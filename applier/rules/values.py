@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 from applier.model import Json, dig, group_of
 from applier.rules import defaults
+from applier.value import Value
 
 # Groups with a dot are custom, but for these.
 _BUILT_IN_DOMAIN = re.compile(
@@ -42,8 +42,7 @@ def identical(a: Any, b: Any) -> bool:
     return isinstance(a, bool) == isinstance(b, bool)
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Value, frozen=True):
     """Compares values of one object. Each lies under `key`, in a map that itself lies under `parent`.
 
     The object as a whole lies under the name of its kind, and the items of a list lie under the list's key.

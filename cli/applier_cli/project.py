@@ -9,12 +9,12 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
 
 import click
+from msgspec import Struct
 from yaml import MappingNode, Node
 
 import applier
@@ -35,8 +35,7 @@ _NOT_LOCAL = re.compile(r"-\Z|[A-Za-z][A-Za-z0-9+]+://|git@|github\.com/")
 Settings = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     """The settings of one target, over the file's defaults. It has no name if it stands for the defaults alone."""
 
     name: str | None
@@ -48,8 +47,7 @@ class Target:
         return {option.name: self.settings[key] for key, option in keys_of(command).items() if key in self.settings}
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     path: str
     defaults: Target
     targets: dict[str, Target]

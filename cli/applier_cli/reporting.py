@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
+
+from msgspec import Struct
 
 import applier
 from applier_cli import formats, github, signals
@@ -17,8 +18,7 @@ from applier_cli.terminal import Line, echo, write
 from applier_cli.text import problem_lines, report_lines, status_lines
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """How one job ended. `cause` is the exception, if one ended it."""
 
     command: str

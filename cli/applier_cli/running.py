@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 import applier
 from applier_cli.confirming import DECLINED, Confirmation
@@ -65,7 +67,7 @@ def _placed(outcome: Outcome, job: Job, arguments: Flags) -> Outcome:
     address, _, origin = client.server.partition(" ")  # as in `https://host (context prod)`
     namespace, applyset = arguments.get("namespace") or client.namespace, arguments.get("applyset")
     if outcome.report.cluster is None:  # The verb raised, so the report is of our own making.
-        report = replace(outcome.report, cluster=client.server, namespace=namespace, applyset=applyset)
+        report = dataclasses.replace(outcome.report, cluster=client.server, namespace=namespace, applyset=applyset)
         outcome = replace(outcome, report=report)
     where = [origin[1:-1], f"namespace {namespace}", applyset and f"set {applyset}"]
     where += ["simulated Pods"] if job.flags.get("sandbox") and arguments["wait_for_dependencies"] else []

@@ -7,9 +7,10 @@ import stat
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 import applier
 from applier_cli.confirming import DECLINED, Confirmation

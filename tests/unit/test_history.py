@@ -1,9 +1,9 @@
 import gzip
 import json
 import tracemalloc
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from applier.engine.sets.packing import Unusable, pack, unpack
 from applier.model import GroupKind, ObjectRef, Revision

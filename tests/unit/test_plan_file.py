@@ -1,5 +1,4 @@
 import json
-from dataclasses import dataclass
 
 import pytest
 
@@ -84,8 +83,7 @@ def test_deep_nesting_and_long_numbers_are_refused(read):
 
 
 def test_a_new_option_is_bound_unless_it_has_its_default():
-    @dataclass(frozen=True, kw_only=True)
-    class Later(Options):
+    class Later(Options, frozen=True, kw_only=True):
         new_option: bool = False
 
     assert bound_flags(Later(timeout=1, wait=True, dry_run="client")) == {}

@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from msgspec import field
 
 from applier import ApiError, ApplierError, ConnectError, RetryError, TransportError
 from applier.clock import Cancellation
@@ -13,6 +14,10 @@ def clock():
     return FakeClock()
 
 
+class TimedTask(Task):
+    times: list = field(default_factory=list)
+
+
 def scripted(clock, *outcomes, **settings):
     """A task that raises or returns each outcome in turn, repeats the last, and notes when it ran in `times`."""
 
@@ -23,8 +28,7 @@ def scripted(clock, *outcomes, **settings):
             raise outcome
         return outcome
 
-    task = Task(step, **settings)
-    task.times = []
+    task = TimedTask(step, **settings)
     return task
 
 

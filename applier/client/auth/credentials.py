@@ -6,14 +6,16 @@ import base64
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from time import time
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from applier.client.auth.destination import Destination
 from applier.client.auth.kubeconfig import Section
 from applier.client.auth.tls import KeyPair
 from applier.errors import ConnectError
+from applier.value import Value
 
 if TYPE_CHECKING:
     from applier.client.auth.exec_plugin import ExecPlugin
@@ -22,9 +24,8 @@ _RECHECK_SECONDS = 60
 _FAILURE_SECONDS = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Credential:
-    authorization: str = field(default="", repr=False)
+class Credential(Value, frozen=True, eq=False):
+    authorization: str = ""
     key_pair: KeyPair | None = None
     expires: float = math.inf
 

@@ -5,39 +5,38 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from msgspec.structs import replace
 from urllib3.util import Url, parse_url
 
 from applier.client.auth.kubeconfig import Kubeconfig, Section
 from applier.errors import ConnectError
+from applier.value import Value
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Overrides:
+class Overrides(Value, frozen=True, kw_only=True):
     """kubectl's connection flags. Empty means not given."""
 
     context: str = ""
     server: str = ""
-    token: str = field(default="", repr=False)
+    token: str = ""
     certificate_authority: str = ""
     insecure: bool = False
     as_user: str = ""
     as_groups: Sequence[str] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Destination:
+class Destination(Value, frozen=True, kw_only=True):
     url: Url  # without user, password or final slash
     origin: str  # such as `context prod`; empty where the arguments alone name the server
     namespace: str
     cluster: Section
     user: Section
-    authority: bytes = field(repr=False)  # PEM; empty for the system's
+    authority: bytes  # PEM; empty for the system's
 
     def __str__(self) -> str:
         return f"{self.url} ({self.origin})" if self.origin else str(self.url)

@@ -11,24 +11,24 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec import Struct, field
 
 from applier.errors import ConnectError
 from applier.model import Json
+from applier.value import Value
 
 _YAML_TAG = "tag:yaml.org,2002:"
 _read_from_pipes: dict[tuple[int, int], bytes] = {}  # by device and inode
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Value, frozen=True):
     """A map in a kubeconfig, with checked access to its values. An absent value reads as an empty one."""
 
-    values: Json = field(default_factory=dict, repr=False)
+    values: Json = field(default_factory=dict)
     where: str = "the arguments"
     folder: Path = Path()
 
@@ -88,8 +88,7 @@ class Section:
         return "" if value is None else str(value)
 
 
-@dataclass
-class Kubeconfig:
+class Kubeconfig(Struct):
     """Several files as one. The first file to set the current context, or to use a name, wins."""
 
     searched: list[Path]

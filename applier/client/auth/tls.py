@@ -8,21 +8,20 @@ import ssl
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from applier.client.auth.destination import Destination
 from applier.errors import ConnectError
+from applier.value import Value
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
 
 
-@dataclass(frozen=True)
-class KeyPair:
+class KeyPair(Value, frozen=True):
     """A client certificate and its key, in PEM."""
 
-    certificate: bytes = field(repr=False)
-    key: bytes = field(repr=False)
+    certificate: bytes
+    key: bytes
     where: str
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from applier.engine.execute.object_applier import CRD_SETTLES, ObjectApplier
 from applier.engine.execute.races import again_while_stale

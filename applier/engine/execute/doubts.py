@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from applier.engine.execute.matching import check_idle_apply
 from applier.engine.planning.plan import ApplyPhase, Change, Plan, PlannedPhase

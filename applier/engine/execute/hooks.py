@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from applier.engine.execute.applying import apply_all
 from applier.engine.execute.deleting import delete_all

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from applier.engine.execute.blame import blaming_edits, rival_in_the_way
 from applier.engine.execute.guard import DeletionGuard

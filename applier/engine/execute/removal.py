@@ -5,8 +5,6 @@ Each rung is opt-in, and only its deadline moves up to it. Every request names t
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from applier.client.retry import is_blocked_eviction
 from applier.engine.observe.poller import INTERVAL, Poller
 from applier.engine.runtime.phase import Phase
@@ -15,12 +13,12 @@ from applier.errors import ApiError, RetryError
 from applier.model import POD, Action, Json, dig, is_terminating, uid_of
 from applier.rules.failures import is_stale
 from applier.rules.prunable import why_still_there
+from applier.value import Value
 
 _EVICTION_INTERVAL = 2.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ladder:
+class Ladder(Value, frozen=True, kw_only=True):
     evict: bool = False
     delete_after: float | None = None  # from the first eviction that was blocked
     force_after: float | None = None  # from the eviction or delete that was accepted

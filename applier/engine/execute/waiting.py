@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from applier.engine.execute.diagnosis import explain_unready
 from applier.engine.observe.hold_ups import HoldUps

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from applier.client.api import Api
 from applier.client.types import Response
 from applier.engine.execute.races import QUICK_TRIES
@@ -16,13 +14,13 @@ from applier.rules.desired import with_metadata
 from applier.rules.patch import json_patch
 from applier.rules.preconditions import expectations, only_if_absent
 from applier.rules.predict import as_json_patch, merged, predicted
+from applier.value import Value
 
 _POD_REFERENCES = ("serviceAccountName", "serviceAccount", "priorityClassName", "runtimeClassName")
 _VERSION = "/metadata/resourceVersion"
 
 
-@dataclass(frozen=True)
-class Writer:
+class Writer(Value, frozen=True):
     """Without `exact`, a write expects the same object but not the same version of it. See `Races`."""
 
     api: Api

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from applier.client.api import EVENTS, PODS, Api
 from applier.clock import Clock
@@ -33,8 +34,7 @@ def _list(api: Api, resource: Resource, namespace: str, labels: str = "", fields
     return []
 
 
-@dataclass
-class _Group:
+class _Group(Struct):
     next_look: float
     unready: dict[ObjectRef, Json] = field(default_factory=dict)
     found: dict[ObjectRef, list[str]] = field(default_factory=dict)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from applier.client.api import Api
@@ -12,26 +11,24 @@ from applier.engine.runtime.phase import Phase
 from applier.engine.runtime.subject import Subject
 from applier.errors import ApiError, TransportError
 from applier.model import CRD, SECRET, Json, ObjectRef, Resource
+from applier.value import Value
 
 Place = tuple[Resource, str]  # A kind in one namespace, or with "" in all of them.
 
 FEW = 8  # Up to so many requests are made one by one. For more, one wider request is the lighter load.
 
 
-@dataclass(frozen=True, repr=False)
-class Present:
+class Present(Value, frozen=True):
     live: Json
 
 
-@dataclass(frozen=True)
-class Absent:
+class Absent(Value, frozen=True):
     """The server said that there is no such object."""
 
     live: None = None
 
 
-@dataclass(frozen=True)
-class Unreadable:
+class Unreadable(Value, frozen=True):
     """We could not tell: the read was refused or failed, or the server does not know the kind yet."""
 
     live: None = None

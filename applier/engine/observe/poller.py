@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from applier.client.api import Api
 from applier.engine.observe.objects import Place, list_wanted
@@ -15,8 +16,7 @@ _STRANGERS = 50  # in a namespace more crowded than this, a GET for each object 
 _ASK: Json = {}  # marks a name that the list did not reach
 
 
-@dataclass
-class _Group:
+class _Group(Struct):
     lock: threading.Lock = field(default_factory=threading.Lock)
     names: set[str] = field(default_factory=set)
     unread: dict[str, Json | None] = field(default_factory=dict)

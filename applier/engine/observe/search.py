@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import field
 
 from applier.client.api import Listing
 from applier.client.retry import is_webhook_outage
@@ -12,10 +13,10 @@ from applier.engine.observe.objects import FEW, Place
 from applier.engine.runtime.phase import Phase
 from applier.errors import ApiError
 from applier.model import GroupKind, Json, Resource
+from applier.value import Value
 
 
-@dataclass(frozen=True, repr=False)
-class Search:
+class Search(Value, frozen=True):
     """The objects that were found, and the kinds for which we could not tell."""
 
     found: tuple[tuple[Resource, Json], ...] = ()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import field
 
 from applier.engine.observe.autoscalers import is_count_at_stake, list_autoscalers
 from applier.engine.observe.members import matches_of, members_of
@@ -18,10 +19,10 @@ from applier.engine.runtime.subject import Desired
 from applier.model import Json, ObjectRef
 from applier.rules.record import StoredSet
 from applier.rules.scaling import ListedAutoscalers
+from applier.value import Value
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Snapshot:
+class Snapshot(Value, frozen=True, kw_only=True):
     objects: Mapping[ObjectRef, Observed]  # the input's
     stored_set: StoredSet | None = None
     labelled: Search = field(default_factory=Search)  # where the run prunes: all that it might

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from applier.engine.observe.objects import Absent, Observed
 from applier.engine.planning.plan import Change, Policy, Setting

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from applier.engine.observe.search import Search
 from applier.engine.observe.snapshot import Snapshot

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from applier.engine.planning.plan import Change, DeletePhase, Deletion, Policy
 from applier.engine.runtime.subject import Desired, Outcome

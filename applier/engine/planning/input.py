@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from applier.client.mapper import Catalog
 from applier.engine.runtime.subject import Desired
@@ -16,10 +17,10 @@ from applier.rules.hooks import hook_of
 from applier.rules.readiness import malformed_expressions
 from applier.rules.selector import parse_selector
 from applier.rules.undoing import Restoration
+from applier.value import Value
 
 
-@dataclass(frozen=True, repr=False)
-class Input:
+class Input(Value, frozen=True, dict=True):
     """Both lists are in the order of the report. What a selector leaves out is not applied, and not pruned either."""
 
     everything: tuple[Desired, ...]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
+
+from msgspec import field
 
 from applier.engine.observe.objects import Observed
 from applier.engine.runtime.options import Options
@@ -16,10 +17,10 @@ from applier.rules.hooks import helm_rank
 from applier.rules.prunable import Fate, Mandate
 from applier.rules.record import Progress
 from applier.rules.scaling import Scaling
+from applier.value import Value
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Policy:
+class Policy(Value, frozen=True, kw_only=True):
     """What the decisions on all objects of one apply share."""
 
     options: Options
@@ -35,8 +36,7 @@ class Policy:
     clashes: Mapping[ObjectRef, str]  # The Services that ask for what another in the input gets, with the reason.
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Setting:
+class Setting(Value, frozen=True, kw_only=True):
     """What the same run does to an object's Namespace and CRD, or finds out about them."""
 
     in_new_namespace: bool = False
@@ -45,8 +45,7 @@ class Setting:
     has_unusable_version: bool = False  # The server has refused an apply over an old version in managedFields.
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Change:
+class Change(Value, frozen=True, kw_only=True):
     """The plan for one object of the input.
 
     | action | meaning |
@@ -89,8 +88,7 @@ class Change:
         return [ref for ref in (self.desired.its_crd, namespace) if ref]
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Deletion:
+class Deletion(Value, frozen=True, kw_only=True):
     """The plan for one candidate for deletion. `expects` may hold its metadata alone."""
 
     subject: Subject
@@ -107,21 +105,18 @@ class Deletion:
         return self.subject.ref
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class ApplyPhase:
+class ApplyPhase(Value, frozen=True, kw_only=True):
     changes: tuple[Change, ...]
     policy: Policy
     title: str = "applying"
     follows_a_wait: bool = False  # The snapshot may be minutes old by then, so the objects are read again.
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class WaitPhase:
+class WaitPhase(Value, frozen=True, kw_only=True):
     objects: tuple[Desired, ...]
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class DeletePhase:
+class DeletePhase(Value, frozen=True, kw_only=True):
     deletions: tuple[Deletion, ...]
     action: Literal["pruned", "deleted"]
     mandate: Mandate
@@ -133,8 +128,7 @@ class DeletePhase:
     lingering: frozenset[ObjectRef] = frozenset()  # These cannot be gone before a later phase, so they are not awaited.
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class HookPhase:
+class HookPhase(Value, frozen=True, kw_only=True):
     """Hooks that run together. Each is decided again in its turn, once what the last release left is gone."""
 
     changes: tuple[Change, ...]
@@ -151,8 +145,7 @@ class HookPhase:
         return [cls(changes=tuple(together), policy=policy) for _, together in groupby(sorted(hooks, key=turn), turn)]
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class CleanupPhase:
+class CleanupPhase(Value, frozen=True, kw_only=True):
     """Hooks whose policy may delete them, according to how they ended."""
 
     changes: tuple[Change, ...]
@@ -167,8 +160,7 @@ class CleanupPhase:
 PlannedPhase = ApplyPhase | WaitPhase | DeletePhase | HookPhase | CleanupPhase
 
 
-@dataclass(frozen=True, repr=False)
-class Plan:
+class Plan(Value, frozen=True):
     """The phases run in order, each only if all went well so far. A plan with a `refusal` runs none of them."""
 
     phases: tuple[PlannedPhase, ...]

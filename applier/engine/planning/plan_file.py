@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+from msgspec.structs import asdict
+
 from applier.errors import InputError, Problem
 from applier.model import Json, ObjectRef
 from applier.rules.digest import fingerprint
@@ -114,7 +116,7 @@ def _encoded(plan: SavedPlan) -> bytes:
 
 
 def _entry_as_json(ref: ObjectRef, entry: Entry) -> Json:
-    every = {**ref._asdict(), **vars(entry), "fields": sorted(entry.fields), "claims": sorted(entry.claims)}
+    every = {**ref._asdict(), **asdict(entry), "fields": sorted(entry.fields), "claims": sorted(entry.claims)}
     return {key: value for key, value in every.items() if value}
 
 

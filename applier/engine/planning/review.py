@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import fields as fields_of
 from typing import Any
+
+from msgspec.structs import asdict
 
 from applier.engine.observe.objects import Unreadable
 from applier.engine.planning.hook_cleanup import must_be_cleared
@@ -39,7 +40,8 @@ _LEAVING = ("pruned", "released", "kept")
 
 def bound_flags(options: Options) -> dict[str, Any]:
     """Only those that differ from their defaults, so that a plan outlives a release that adds an option."""
-    given = {f.name: value for f in fields_of(options) if (value := getattr(options, f.name)) != f.default}
+    defaults = type(options)()
+    given = {name: value for name, value in asdict(options).items() if value != getattr(defaults, name)}
     bound = {name.replace("_", "-"): value for name, value in given.items() if name not in _UNBOUND}
     return {
         name: sorted(map(str, value)) if isinstance(value, tuple | frozenset) else value

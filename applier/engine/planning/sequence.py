@@ -7,10 +7,11 @@ demands it. A hook never moves.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from graphlib import TopologicalSorter
 from itertools import groupby
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from applier.engine.planning.plan import ApplyPhase, Change, CleanupPhase, HookPhase, PlannedPhase, WaitPhase
 from applier.errors import InputError, Problem

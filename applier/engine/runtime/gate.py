@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from applier.client.types import Client, Request, Response
 from applier.clock import Cancellation
 from applier.errors import RunStopped
 
 
-@dataclass
-class Writes:
+class Writes(Struct):
     """What the phases of one connection share about their writes. Any thread may touch it."""
 
     any_sent: bool = False

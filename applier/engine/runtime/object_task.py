@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from applier.engine.runtime.scheduler import Task
 from applier.engine.runtime.subject import Outcome, Subject
@@ -15,8 +14,7 @@ class ObjectFailed(ApplierError):
     """One object fails, and the run goes on."""
 
 
-@dataclass(eq=False, kw_only=True)
-class ObjectTask(Task):
+class ObjectTask(Task, eq=False, kw_only=True):
     """Its step returns an Outcome. The methods here are for the scheduler's thread."""
 
     subject: Subject

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from applier.model import Event, GroupKind
 from applier.rules.annotating import Rule
+from applier.value import Value
 
 if TYPE_CHECKING:
     from applier.rules.saved_plan import SavedPlan
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 DryRun = Literal["server", "client"] | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Value, frozen=True, kw_only=True):
     """The keywords of all verbs, under their public names. `applier.arguments` checks them and makes this."""
 
     namespace: str | None = None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+
+from msgspec import field
+from msgspec.structs import replace
 
 from applier.client.mapper import Catalog
 from applier.clock import Cancellation, Clock
@@ -13,10 +15,10 @@ from applier.engine.runtime.reporter import Reporter
 from applier.engine.runtime.witness import Witness
 from applier.errors import ApplierError, Cancelled, ConnectError, InputError, Interrupted
 from applier.model import Report
+from applier.value import Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class Run:
+class Run(Value, frozen=True, kw_only=True):
     """It never changes, so any thread may read it. To make a request, open a `Phase` on it."""
 
     connection: Connection

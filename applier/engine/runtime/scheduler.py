@@ -17,10 +17,11 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from applier.client.retry import may_pass
 from applier.clock import Cancellation, Clock, backoff
@@ -39,8 +40,7 @@ class NeedsAnother(ApplierError):
     """Only another object could heal this."""
 
 
-@dataclass(eq=False)
-class Task:
+class Task(Struct, eq=False):
     """A task starts once those in `after` are done, and every task of an earlier stage has had its first attempt.
 
     With `blocks_later_stages`, later stages also wait while it comes back through RetryError.
@@ -52,12 +52,12 @@ class Task:
     blocks_later_stages: bool = False
     is_instant: bool = False  # Its step makes no request and ends at once, so handing it to a worker would cost more.
 
-    state: Literal["new", "running", "waiting", "done", "failed", "skipped"] = field(default="new", init=False)
-    value: Any = field(default=None, init=False)
-    error: Exception | None = field(default=None, init=False)  # the latest
-    blocker: Task | None = field(default=None, init=False)  # the failure for which it was skipped
-    failures: int = field(default=0, init=False)
-    began: float = field(default=0.0, init=False)
+    state: Literal["new", "running", "waiting", "done", "failed", "skipped"] = "new"
+    value: Any = None
+    error: Exception | None = None  # the latest
+    blocker: Task | None = None  # the failure for which it was skipped
+    failures: int = 0
+    began: float = 0.0
 
 
 _worker = threading.local()

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import dataclasses
 from typing import Any
+
+from msgspec.structs import replace
 
 from applier.model import Action, Json, ObjectRef, Resource, Result
 from applier.rules.hooks import Hook
+from applier.value import Value
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Subject:
+class Subject(Value, frozen=True, kw_only=True):
     """Names an object, and says where the server has it."""
 
     ref: ObjectRef
@@ -56,8 +58,7 @@ class Subject:
         return Outcome(self, result, live, is_gone)
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Desired(Subject):
+class Desired(Subject, frozen=True, kw_only=True):
     """An object of the input."""
 
     manifest: Json
@@ -67,8 +68,7 @@ class Desired(Subject):
     joins_set: bool = True  # The Namespace of --create-namespace does not.
 
 
-@dataclass(frozen=True, repr=False)
-class Outcome:
+class Outcome(Value, frozen=True):
     """What a step returns: the result for the user, and what later steps need to know."""
 
     subject: Subject
@@ -77,7 +77,7 @@ class Outcome:
     is_gone: bool = False  # It no longer exists, or it has left its set.
 
     def amended(self, **fields: Any) -> Outcome:
-        return replace(self, result=replace(self.result, **fields))
+        return replace(self, result=dataclasses.replace(self.result, **fields))
 
     def with_readiness(self, ready: bool, message: str | None = None) -> Outcome:
         return self.amended(ready=ready, message=message or self.result.message)

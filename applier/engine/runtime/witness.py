@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import field
+
 from applier.model import ObjectRef
+from applier.value import Value
 
 
-@dataclass(frozen=True, repr=False)
-class Witness:
+class Witness(Value, frozen=True):
     """Each object's own task writes its keys. The calling thread reads them once the phases are over."""
 
     decisions: dict[ObjectRef, Any] = field(default_factory=dict)  # The latest Change of each object.

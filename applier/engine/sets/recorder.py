@@ -12,10 +12,11 @@ import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from applier.client.api import SECRETS
 from applier.engine.observe.members import members_of

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from applier.engine.execute.applying import apply_all
 from applier.engine.execute.doubts import settle_doubts
@@ -30,14 +31,14 @@ from applier.model import Manifests, ObjectRef
 from applier.rules.fields import entries
 from applier.rules.ownership import is_named
 from applier.rules.readiness import health
+from applier.value import Value
 
 if TYPE_CHECKING:
     from applier.engine.sets.applyset import ApplySet
     from applier.engine.verbs.recording import Recording
 
 
-@dataclass(frozen=True, repr=False)
-class Planned:
+class Planned(Value, frozen=True):
     """A plan with what it was made from."""
 
     input: Input

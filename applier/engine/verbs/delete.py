@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from applier.engine.execute.deleting import delete_all
 from applier.engine.execute.phases import announce, execute

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from applier.client.api import NAMESPACES
 from applier.engine.observe.objects import Absent, read_objects

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from applier.model import Json, dig, maps
 from applier.rules.readiness.conditions import behind, describe
+from applier.value import Value
 
 # Where operators that report in plain fields put their explanation, under `status`.
 _EXPLANATIONS = ("message", "reason", "description", "health.message", "error.message")
@@ -20,8 +20,7 @@ class Check(Protocol):
         """What the object says on the matter, whether or not the check holds."""
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(Value, frozen=True):
     """As in kubectl, case does not matter, and a condition about an older generation does not count."""
 
     type: str

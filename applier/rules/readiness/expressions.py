@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from applier.model import Json, dig
 from applier.rules.readiness.checks import Check, Condition, as_text
+from applier.value import Value
 
 if TYPE_CHECKING:
     import jsonpath
@@ -37,8 +37,7 @@ class _Malformed(ValueError):
     pass
 
 
-@dataclass(frozen=True)
-class _Path:
+class _Path(Value, frozen=True):
     """kubectl refuses a path that finds several values. Here `quantifier` says whether all must match, or any."""
 
     text: str

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from applier.model import GroupKind, Json, dig, kind_of, maps
 from applier.rules.readiness.checks import Check, Condition, Field
 from applier.rules.readiness.conditions import READY, Health, pending
+from applier.value import Value
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Value, frozen=True):
     ready: Sequence[Check]  # all of these must hold
     failed: Sequence[Check] = ()  # any of these is a failure
     failed_for_now: Sequence[Check] = ()  # and so is any of these, which another object's arrival may heal
