@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import os
@@ -14,6 +15,8 @@ from applier_cli import signals
 def main() -> None:
     # A run builds large trees of dicts and frees next to nothing, so frequent collections only rescan them.
     gc.set_threshold(200_000)
+    exit_codes: list[int] = []
+    atexit.register(_skip_teardown, exit_codes)  # The first to be registered is the last to run.
     from applier_cli.commands import cli  # The same goes for imports, so they come second.
 
     _skip_eager_imports("kubernetes")
@@ -24,8 +27,17 @@ def main() -> None:
     signals.install()
     try:
         cli(prog_name="applier")
-    finally:
-        gc.freeze()  # spares the exit a last collection
+    except SystemExit as end:
+        exit_codes += [end.code] if isinstance(end.code, int) else []
+        raise
+
+
+def _skip_teardown(exit_codes: list[int]) -> None:
+    """Python would free each module and object in turn, which the system does at once."""
+    for code in exit_codes:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
 
 
 def _replace_closed_outputs() -> None:

@@ -11,7 +11,6 @@ from msgspec import Struct
 
 import applier
 from applier_cli import formats, github, signals
-from applier_cli.markdown import LIMIT, as_markdown
 from applier_cli.privacy import without_address
 from applier_cli.revisions import history_lines, revision_note
 from applier_cli.terminal import Line, echo, write
@@ -53,9 +52,12 @@ class Outcome(Struct, frozen=True):
     def public_report(self) -> applier.Report:
         return without_address(self.report, self.address)
 
-    def markdown(self, limit: int = LIMIT) -> str:
+    def markdown(self, one_of: int = 1) -> str:
+        """`one_of` is the number of reports that must fit on the page."""
+        from applier_cli.markdown import LIMIT, as_markdown
+
         where = ", ".join(filter(None, [self.target and f"target {self.target}", self.where]))
-        return as_markdown(self.title or self.command, self.public_report, where, limit)
+        return as_markdown(self.title or self.command, self.public_report, where, LIMIT // one_of)
 
 
 def finish(outcome: Outcome, output: str, verbose: bool) -> NoReturn:
@@ -73,7 +75,7 @@ def finish_all(outcomes: Sequence[Outcome], stop: Outcome | None, output: str, v
     everything = [*filter(None, [stop]), *outcomes]
 
     def markdown() -> str:
-        return "\n\n".join(outcome.markdown(LIMIT // len(everything)) for outcome in everything)
+        return "\n\n".join(outcome.markdown(len(everything)) for outcome in everything)
 
     def show() -> None:
         if output in ("json", "markdown"):

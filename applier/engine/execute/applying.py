@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
-from applier.engine.execute.crds import applier_for
-from applier.engine.execute.guard import DeletionGuard
+from applier.engine.execute.idle import is_idle, is_outdated, leave
 from applier.engine.observe.objects import read_objects
-from applier.engine.planning.plan import ApplyPhase, Change
+from applier.engine.planning.plan import ApplyPhase, Change, Policy
 from applier.engine.runtime.object_task import ObjectTask
 from applier.engine.runtime.phase import Phase
 from applier.engine.runtime.run import Run
@@ -18,23 +18,13 @@ from applier.rules.prunable import may_be_replaced
 
 def apply_all(run: Run, planned: ApplyPhase) -> None:
     with Phase(run, may_write=True) as phase:
-        changes, policy = planned.changes, planned.policy
-        replaceable = [c.expects.live for c in changes if c.action != "leave" and may_be_replaced(c.desired.manifest)]
-        guard = DeletionGuard(phase, [live for live in replaceable if live], policy.staying)
-        moved = _moved_since_the_plan(phase, changes) if planned.follows_a_wait and not run.options.dry_run else set()
-
-        def task(change: Change) -> ObjectTask:
-            applier = applier_for(change)(phase, change, policy, guard, has_moved=change.ref in moved)
-            return ObjectTask(
-                applier.step,
-                stage(change.ref),
-                blocks_later_stages=change.ref.group_kind == CRD,
-                is_instant=applier.makes_no_request,
-                subject=change.desired,
-                so_far=lambda: applier.so_far,
-            )
-
-        tasks = {change.ref: task(change) for change in changes}
+        changes, is_preview = planned.changes, bool(run.options.dry_run)
+        outdated = {change.ref for change in changes if is_outdated(change, is_preview=is_preview)}
+        outdated |= _moved_since_the_plan(phase, changes) if planned.follows_a_wait and not is_preview else set()
+        for change in changes:
+            run.reporter.name_edits(change.ref, change.edits)
+        busy = _busy_tasks(phase, [c for c in changes if c.ref in outdated or not is_idle(c)], planned.policy, outdated)
+        tasks = {change.ref: busy.get(change.ref) or _idle_task(phase, change) for change in changes}
         gates = _readiness_gates(phase, planned, tasks)
         for change in changes:
             needed = [
@@ -42,11 +32,39 @@ def apply_all(run: Run, planned: ApplyPhase) -> None:
                 *(gates.get(r) or tasks.get(r) for r in change.desired.depends_on),
             ]
             tasks[change.ref].after = [task for task in needed if task]
-        phase.perform("previewing" if run.options.dry_run else planned.title, [*tasks.values(), *gates.values()])
+        phase.perform("previewing" if is_preview else planned.title, [*tasks.values(), *gates.values()])
     if gates:
         from applier.engine.execute.diagnosis import explain_unready
 
         explain_unready(run, list(gates))
+
+
+def _idle_task(phase: Phase, change: Change) -> ObjectTask:
+    return ObjectTask(partial(leave, phase, change), stage(change.ref), is_instant=True, subject=change.desired)
+
+
+def _busy_tasks(
+    phase: Phase, changes: Sequence[Change], policy: Policy, outdated: Collection[ObjectRef]
+) -> dict[ObjectRef, ObjectTask]:
+    if not changes:
+        return {}  # A run with no change need not import what writes.
+    from applier.engine.execute.crds import applier_for
+    from applier.engine.execute.guard import DeletionGuard
+
+    replaceable = [c.expects.live for c in changes if c.action != "leave" and may_be_replaced(c.desired.manifest)]
+    guard = DeletionGuard(phase, [live for live in replaceable if live], policy.staying)
+
+    def task(change: Change) -> ObjectTask:
+        applier = applier_for(change)(phase, change, policy, guard, must_read=change.ref in outdated)
+        return ObjectTask(
+            applier.step,
+            stage(change.ref),
+            blocks_later_stages=change.ref.group_kind == CRD,
+            subject=change.desired,
+            so_far=lambda: applier.so_far,
+        )
+
+    return {change.ref: task(change) for change in changes}
 
 
 def _readiness_gates(

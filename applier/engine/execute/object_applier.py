@@ -25,7 +25,7 @@ from applier.engine.runtime.scheduler import NeedsAnother, TooEarly
 from applier.engine.runtime.subject import Desired, Outcome
 from applier.engine.sets import quota
 from applier.errors import ApiError, RetryError, UnknownKindError
-from applier.model import CRD, SECRET, Json, ObjectRef, dig, is_terminating
+from applier.model import SECRET, Json, ObjectRef, dig, is_terminating
 from applier.rules import failures, repairs
 from applier.rules.body import body_for_successor, depends_on_live_values
 from applier.rules.create_only import is_create_only
@@ -44,24 +44,18 @@ class ObjectApplier:
     Its state is its own, and one worker at a time runs its steps. The scheduler's thread reads only `so_far`.
     """
 
-    def __init__(self, phase: Phase, change: Change, policy: Policy, guard: DeletionGuard, *, has_moved: bool) -> None:
+    def __init__(self, phase: Phase, change: Change, policy: Policy, guard: DeletionGuard, *, must_read: bool) -> None:
         self.so_far: Outcome | None = None
         self._phase, self._change, self._policy, self._guard = phase, change, policy, guard
         self._planned = change
         self._dry_run = phase.run.options.dry_run
         self._result = ResultBuilder(change, policy, is_preview=bool(self._dry_run))
-        phase.run.reporter.name_edits(change.ref, change.edits)
         self._races = Races()
         self._races.saw(change.expects.live)
-        self._must_read = has_moved or self._is_plan_outdated(change)
+        self._must_read = must_read
         self._successor: Json | None = None  # The body to create, once we have set out to replace the object.
         self._began: float | None = None
         self._room = quota.RoomMaker(phase, change.ref.namespace)
-
-    @property
-    def makes_no_request(self) -> bool:
-        # A CRD is polled until it is established, even if it is unchanged.
-        return self._change.action == "leave" and not self._must_read and self._change.ref.group_kind != CRD
 
     def step(self) -> Outcome:
         self._began = self._began or self._phase.run.clock.now()
@@ -71,13 +65,6 @@ class ObjectApplier:
 
     def _outcome(self) -> Outcome:
         return again_while_stale(self._attempt)
-
-    def _is_plan_outdated(self, change: Change) -> bool:
-        live = change.expects.live
-        # The snapshot reads an object at another version while the input's CRD has yet to add its own.
-        is_at_old_version = live is not None and live["apiVersion"] != change.desired.api_version
-        was_held_back = bool(change.desired.depends_on)
-        return isinstance(change.expects, Unreadable) or (not self._dry_run and (is_at_old_version or was_held_back))
 
     def _attempt(self) -> Outcome:
         if self._dry_run and self._desired.resource is None and self._may_get_its_kind_later():
