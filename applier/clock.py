@@ -6,7 +6,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from queue import SimpleQueue
+from queue import Queue
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -49,8 +49,11 @@ class Clock:
     def sleep(self, seconds: float, unless: Cancellation) -> None:
         unless.wait(seconds)
 
-    def receive(self, queue: SimpleQueue[T], seconds: float) -> T:
-        """Raises `queue.Empty` if nothing comes in time."""
+    def receive(self, queue: Queue[T], seconds: float) -> T:
+        """Raises `queue.Empty` if nothing comes in time.
+
+        A SimpleQueue will not do: before Python 3.13, its `get` can miss a short timeout, and then waits for ever.
+        """
         return queue.get(timeout=max(seconds, 0))
 
 

@@ -47,7 +47,7 @@ class SimulatedNode:
         self.name, self._namespace = name, namespace
         self._client = open_client(kubeconfig=kubeconfig)
         self._api = Api(self._client.send, "simulated-node")
-        self._changes: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
+        self._changes: queue.Queue[Json | None] = queue.Queue()  # See `Clock.receive` on SimpleQueue.
         self._stopped = threading.Event()
         self._close_watch: dict[Resource, Callable[[], None]] = {}
         self._unsettled: dict[str, Json] = {}  # by UID

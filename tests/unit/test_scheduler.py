@@ -1,10 +1,11 @@
 import threading
+from queue import Empty
 
 import pytest
 from msgspec import field
 
 from applier import ApiError, ApplierError, ConnectError, RetryError, TransportError
-from applier.clock import Cancellation
+from applier.clock import Cancellation, Clock
 from applier.engine.runtime.scheduler import NeedsAnother, Scheduler, Task, TooEarly
 from tests.support.clock import FakeClock
 
@@ -131,3 +132,24 @@ def test_errors_of_the_whole_run_are_raised(clock, error):
     with pytest.raises(type(error)):
         run(clock, scripted(clock, error), later)
     assert later.times == []
+
+
+@pytest.mark.parametrize("seconds", [0, 1e-6])
+def test_a_short_wait_for_a_reply_always_ends(seconds):
+    """Or else one stalled request would outlast the run's timeout, and Ctrl-C."""
+    timeouts = []
+
+    def wait_often():
+        for _ in range(5_000):
+            outbox = Scheduler([], concurrency=1, clock=Clock(), deadline=0, cancellation=Cancellation())._outbox
+            outbox.put("a reply")
+            outbox.get()
+            try:
+                Clock().receive(outbox, seconds)
+            except Empty:
+                timeouts.append(seconds)
+
+    thread = threading.Thread(target=wait_often, daemon=True)
+    thread.start()
+    thread.join(60)
+    assert len(timeouts) == 5_000

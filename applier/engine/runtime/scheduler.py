@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -92,7 +92,7 @@ class Scheduler:
         self._unmet = {task: len(task.after) for task in tasks}
         self._dependents: dict[Task, list[Task]] = {}
         self._inbox: SimpleQueue[Task | None] = SimpleQueue()
-        self._outbox: SimpleQueue[tuple[Task, Any, Exception | None] | None] = SimpleQueue()  # None only wakes us
+        self._outbox: Queue[tuple[Task, Any, Exception | None] | None] = Queue()  # None only wakes us
         self._ending = False
         for task in tasks:
             for needed in task.after:
