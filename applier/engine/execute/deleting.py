@@ -86,6 +86,7 @@ class ObjectDeleter:
         self._ladder = Ladder(force_after=phase.run.options.force_after, wait=wait)
         self._races = Races()
         self._removal: Removal | None = None
+        self._note: str | None = None  # What goes with it. This outlasts a request whose reply was lost.
 
     def task(self) -> ObjectTask:
         return ObjectTask(
@@ -127,20 +128,22 @@ class ObjectDeleter:
             is_a_new_member = live and not self._removal and not self._planned.mandate.objection(live)
             if is_a_new_member and self._phase.run.options.plan:
                 raise ObjectFailed("it was deleted and made again during the run, and the new one is not in the plan")
-            return subject.outcome(self._planned.action, "already gone", is_gone=True)
+            note = (self._note or None) if self._removal else "already gone"
+            return subject.outcome(self._planned.action, note, is_gone=True)
         action, reason = self._planned.mandate.fate(live, self._deletion.manifest)
         if action == "await":
             # If we have asked before, the reply was lost, and this deletion is our own.
             may_force = self._ladder.force_after is not None and subject.ref.group_kind == POD
             is_awaited = self._removal or self._ladder.wait or may_force
-            return self._remove(live, None) if is_awaited else subject.outcome("skipped", reason, live=live)
+            return self._remove(live) if is_awaited else subject.outcome("skipped", reason, live=live)
         if action == "release":
             return self._release(live, str(reason))
         if action == "delete":
             self._let_a_hook_finish(live)
             action, consequence, _ = self._guard.judge(live)
             if action == "delete":
-                return self._remove(live, "; ".join(filter(None, [reason, consequence])))
+                self._note = "; ".join(filter(None, [reason, consequence]))
+                return self._remove(live)
             reason = consequence
         if action == "refuse":
             raise ObjectFailed(reason)
@@ -151,10 +154,18 @@ class ObjectDeleter:
         if is_pruned_hook and not self._phase.run.options.dry_run and is_at_work(self._phase.api, live):
             raise RetryError(STILL_RUNS, INTERVAL)
 
-    def _remove(self, live: Json, note: str | None) -> Outcome:
+    def _remove(self, live: Json) -> Outcome:
         version = expectations(live, exact=self._races.exact).get("resourceVersion")
         self._removal = Removal(
-            self._phase, self._poller, self._subject, live, self._planned.action, self._ladder, note, version
+            self._phase,
+            self._poller,
+            self._subject,
+            live,
+            self._planned.action,
+            self._ladder,
+            self._note,
+            version,
+            is_guarded=True,
         )
         return self._removal.step()
 

@@ -12,6 +12,7 @@ from applier.engine.execute.limit import admit_deletion
 from applier.engine.observe.bystanders import find_bystanders
 from applier.engine.observe.contents import crd_contents, namespace_contents
 from applier.engine.runtime.phase import Phase
+from applier.engine.runtime.scheduler import held_until
 from applier.engine.runtime.subject import Desired, Subject
 from applier.errors import ApiError
 from applier.model import API_SERVICE, CRD, NAMESPACE, GroupKind, Json, ObjectRef, kind_of, uid_of
@@ -22,7 +23,7 @@ from applier.rules.containers import owner_uids
 T = TypeVar("T")
 
 _PROJECT = GroupKind("project.openshift.io", "Project")
-_FRESH_FOR = 0.9  # This is less than a poll's interval, so nothing that was read before a wait is trusted after it.
+_FRESH_FOR = 0.9
 
 
 class _Reading(NamedTuple):
@@ -30,10 +31,9 @@ class _Reading(NamedTuple):
     began: float
     ended: float
 
-    def is_fresh(self, now: float, last_wait: float) -> bool:
-        """A slow reading lasts as long as it took, or a large prune would do little but read. A wait ends that."""
-        took = self.ended - self.began if last_wait < self.began else 0
-        return now <= self.ended + max(_FRESH_FOR, took)
+    def is_fresh(self, now: float) -> bool:
+        """A slow reading lasts as long as it took, or a large prune would do little but read."""
+        return now <= self.ended + max(_FRESH_FOR, self.ended - self.began)
 
 
 class DeletionGuard:
@@ -116,9 +116,10 @@ class DeletionGuard:
 
     def _fresh(self, key: Hashable, read: Callable[[], T]) -> T:
         clock = self._phase.run.clock
+        earliest = held_until(clock.now())  # Whatever a deletion waited for may have changed who owns what.
         with self._lock:
             reading = self._readings.get(key)
-            if not (reading and reading.is_fresh(clock.now(), self._phase.last_wait)):
+            if not (reading and reading.began >= earliest and reading.is_fresh(clock.now())):
                 began = clock.now()
                 reading = self._readings[key] = _Reading(read(), began, ended=clock.now())
         fresh: T = reading.value

@@ -93,6 +93,8 @@ class ObjectApplier:
         found = with_owners(self._phase, desired, self._read(desired))
         self._phase.run.reporter.hide([found.live])
         self._races.saw(found.live)
+        if self._successor and not self._dry_run and (isinstance(found, Absent) or is_terminating(found.live)):
+            self.so_far = desired.outcome("deleted")  # The reply to our deletion may have been lost.
         if is_count_at_stake(desired.manifest, found.live, self._policy.options):
             self._ask_for_autoscalers()
         if desired.gvk not in self._policy.schemas and needs_schema(desired, found.live):
@@ -228,7 +230,7 @@ class ObjectApplier:
         # This comes before the request, so that a deletion whose reply is lost still counts.
         self._successor = successor
         self._result.replaces(notes)
-        writer.delete(live)
+        replace(writer, api=self._phase.guarded_api).delete(live)
         if self._dry_run:
             return self._result.created(predicted(live, successor, rules.manager, self._schema))
         self.so_far = self._desired.outcome("deleted")

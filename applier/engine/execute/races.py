@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from applier.client.retry import NotResent
 from applier.engine.runtime.scheduler import TooEarly
 from applier.engine.runtime.subject import Outcome
 from applier.errors import ApiError
@@ -17,9 +18,13 @@ _MOST_LOST = 2
 
 
 def again_while_stale(attempt: Callable[[], Outcome]) -> Outcome:
-    for _ in range(QUICK_TRIES):
+    """A deletion that had to pause counts as stale too, since its guard's verdict is."""
+    for tries_left in reversed(range(QUICK_TRIES)):
         try:
             return attempt()
+        except NotResent as paused:
+            if not tries_left:
+                raise paused.fault from None
         except ApiError as error:
             if not is_stale(error):
                 raise

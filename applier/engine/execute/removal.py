@@ -5,6 +5,7 @@ Each rung is opt-in, and only its deadline moves up to it. Every request names t
 
 from __future__ import annotations
 
+from applier.client.api import Api
 from applier.client.retry import is_blocked_eviction
 from applier.engine.observe.poller import INTERVAL, Poller
 from applier.engine.runtime.phase import Phase
@@ -30,6 +31,7 @@ class Removal:
     """One worker at a time runs its steps. `so_far` is set once the server has accepted the removal.
 
     With `version`, the first request also names that resourceVersion, and raises the server's 409 if it has moved.
+    With `is_guarded`, it raises NotResent in place of a retry.
     """
 
     def __init__(
@@ -42,9 +44,11 @@ class Removal:
         ladder: Ladder,
         note: str | None = None,
         version: str | None = None,
+        is_guarded: bool = False,
     ) -> None:
         self.so_far: Outcome | None = None
         self._api, self._clock, self._dry_run = phase.api, phase.run.clock, phase.run.options.dry_run
+        self._first_api = phase.guarded_api if is_guarded else phase.api
         self._poller, self._subject, self._action, self._ladder = poller, subject, action, ladder
         self._live: Json | None = live
         self._uid, self._version = uid_of(live), version
@@ -84,7 +88,7 @@ class Removal:
         if self._live is None or is_terminating(self._live):
             return
         if not self._ladder.evict:
-            self._delete(self._ladder.grace_period, self._version)
+            self._delete(self._first_api, self._ladder.grace_period, self._version)
             return
         try:
             self._api.evict(*self._subject.address[1:], uid=self._uid, grace_period=self._ladder.grace_period)
@@ -101,7 +105,7 @@ class Removal:
         self._blocked_at = self._blocked_at or now
         left = float("inf") if delete_after is None else self._blocked_at + delete_after - now
         if delete_after is not None and (left <= 0 or self._dry_run):
-            self._delete(self._ladder.grace_period)
+            self._delete(self._api, self._ladder.grace_period)
             self._action = "deleted"
             self._notes.append(f"deleted after {delete_after:g} s of blocked eviction: {why}")
         elif self._dry_run:
@@ -111,14 +115,14 @@ class Removal:
             raise self._again(f"eviction is blocked: {why}", min(_EVICTION_INTERVAL, left))
 
     def _force(self) -> None:
-        self._delete(grace_period=0)
+        self._delete(self._api, grace_period=0)
         self._may_force = False
         self._action = "deleted" if self._ladder.evict else self._action
         self._notes.append(f"grace period 0 after {self._ladder.force_after:g} s, so its processes may still run")
 
-    def _delete(self, grace_period: int | None, version: str | None = None) -> None:
+    def _delete(self, api: Api, grace_period: int | None, version: str | None = None) -> None:
         try:
-            reply = self._api.delete(
+            reply = api.delete(
                 *self._subject.address, uid=self._uid, resource_version=version, grace_period=grace_period
             )
         except ApiError as error:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from applier.client.api import Api
 from applier.clock import Cancellation
@@ -21,13 +24,12 @@ T = TypeVar("T")
 class Phase:
     """Requests are made through `api`, inside a `with` block. Once that ends, none of them is sent or retried again.
 
-    So a request that one phase gave up on cannot land behind the back of the next. Workers may use `api`, `last_wait`,
-    and `gather` without `about`. The rest is for the calling thread.
+    So a request that one phase gave up on cannot land behind the back of the next. Workers may use both Apis, and
+    `gather` without `about`. The rest is for the calling thread.
     """
 
     def __init__(self, run: Run, *, may_write: bool = False, deadline: float | None = None) -> None:
         self.run = run
-        self.last_wait = float("-inf")  # when an object's task last had to wait
         self._owner = threading.current_thread()
         self._deadline = deadline or run.deadline
         self._ended = Cancellation(run.cancellation)
@@ -35,7 +37,10 @@ class Phase:
         gate = WriteGate(
             connection.client, connection.writes, self._ended, run.reporter.warn, may_write=may_write and not is_preview
         )
-        self.api = Api(connection.retrying.around(gate, self._ended).send, run.options.field_manager, is_preview)
+        client = connection.retrying.around(gate, self._ended)
+        self.api = Api(client.send, run.options.field_manager, is_preview)
+        # For a deletion that a guard has allowed. After a pause, the guard must be asked again.
+        self.guarded_api = replace(self.api, send=partial(client.send, resend=False))
 
     def __enter__(self) -> Phase:
         return self
@@ -90,8 +95,6 @@ class Phase:
         def on_change(task: Task) -> None:
             assert isinstance(task, ObjectTask)
             ref, reason = task.subject.ref, self._reason(task)
-            if task.state == "waiting":
-                self.last_wait = self.run.clock.now()
             if task.state != "waiting":
                 outcome = self._store(task, task.settled(reason)) or reporter.outcome(ref)
                 reporter.emit("done", subject=str(ref), result=outcome.result if outcome else None)

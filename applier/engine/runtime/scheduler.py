@@ -18,6 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
+from math import inf
 from queue import Empty, Queue, SimpleQueue
 from typing import Any, Literal
 
@@ -58,6 +59,8 @@ class Task(Struct, eq=False):
     blocker: Task | None = None  # the failure for which it was skipped
     failures: int = 0
     began: float = 0.0
+    has_waited: bool = False  # for another attempt, or for another try of a request
+    held_until: float = -inf  # the end of the latest wait of a task that had to go before it
 
 
 _worker = threading.local()
@@ -66,7 +69,15 @@ _worker = threading.local()
 def note_setback(error: Exception) -> None:
     """For a step whose request is being retried: if the run ends meanwhile, this is what held it up."""
     if task := getattr(_worker, "task", None):
-        task.error = error
+        task.error, task.has_waited = error, True
+
+
+def held_until(now: float) -> float:
+    """For a step: what was read before this time was read before the end of a wait that held its task up."""
+    task: Task | None = getattr(_worker, "task", None)
+    if task is None:
+        return -inf
+    return now if task.has_waited else task.held_until
 
 
 class Scheduler:
@@ -87,8 +98,9 @@ class Scheduler:
         self._parked: list[Task] = []
         self._barring: set[Task] = set()  # the tasks that later stages wait for
         self._barred_stages: Counter[int] = Counter()
+        self._stages_held_until: dict[int, float] = {}
         self._in_flight = 0
-        self._progressed_at = float("-inf")
+        self._progressed_at = -inf
         self._unmet = {task: len(task.after) for task in tasks}
         self._dependents: dict[Task, list[Task]] = {}
         self._inbox: SimpleQueue[Task | None] = SimpleQueue()
@@ -167,6 +179,9 @@ class Scheduler:
             if any(tasks and earlier < stage for earlier, tasks in self._barred_stages.items()):
                 return
             heapq.heappop(self._ready)
+            for earlier, until in self._stages_held_until.items():
+                if earlier < stage:
+                    task.held_until = max(task.held_until, until)
             self._in_flight += 1
             if task.is_instant:
                 self._attempt(task)
@@ -201,6 +216,8 @@ class Scheduler:
         if not (task.blocks_later_stages and delay is not None) and task in self._barring:
             self._barring.remove(task)
             self._barred_stages[task.stage] -= 1
+            if task.has_waited:
+                self._stages_held_until[task.stage] = self._clock.now()
         if error is None:
             self._succeed(task)
         elif delay is not None:
@@ -220,7 +237,9 @@ class Scheduler:
 
     def _succeed(self, task: Task) -> None:
         task.state, self._progressed_at = "done", self._clock.now()
+        until = self._progressed_at if task.has_waited else task.held_until
         for dependent in self._dependents.get(task, ()):
+            dependent.held_until = max(dependent.held_until, until)
             self._unmet[dependent] -= 1
             if not self._unmet[dependent]:
                 self._make_ready(dependent)
@@ -243,6 +262,7 @@ class Scheduler:
         heapq.heappush(self._ready, (task.stage, next(self._order), task))
 
     def _delay(self, task: Task, due: float) -> None:
+        task.has_waited = True
         heapq.heappush(self._delayed, (due, next(self._order), task))
 
     def _collect_last_replies(self, on_change: Callable[[Task], None]) -> None:

@@ -137,9 +137,13 @@ def test_keep_mark_wins_a_race_with_the_delete_itself(tool, server, ns, proxy, w
     assert server.uid(old) == uid
 
 
-def with_slow_readings(proxy, kubeconfig, seconds):
+def is_guards_reading(exchange):
+    return "/persistentvolumeclaims" in exchange.path
+
+
+def with_slow_readings(proxy, kubeconfig, seconds, otherwise=lambda exchange: None):
     """A cluster on which the guard's look at what a deletion takes along lasts that long."""
-    proxy.spoil = lambda exchange: time.sleep(seconds) if "/persistentvolumeclaims" in exchange.path else None
+    proxy.spoil = lambda exchange: time.sleep(seconds) if is_guards_reading(exchange) else otherwise(exchange)
     return applier.connect(kubeconfig=proxy.kubeconfig(kubeconfig))
 
 
@@ -160,6 +164,53 @@ def test_owner_reference_that_comes_during_a_deletions_wait_is_seen(
     with with_slow_readings(proxy, tmp_path / "kubeconfig", seconds) as slow:
         report = applier.apply(staying, applyset="s", prune=True, on_event=on_event, client=slow, namespace=ns)
     assert report.summary == {"kept": 1, "pruned": 1, "unchanged": 1} and server.get(owner)
+
+
+WEBHOOK_DOWN = faults.status(500, "InternalError", 'Internal error occurred: failed calling webhook "x"')
+
+
+@pytest.mark.parametrize(
+    ("why", "spoiled", "fault"),
+    [
+        ("prune", "owner", faults.throttle(1)),
+        ("prune", "owner", faults.reset),
+        ("prune", "owner", WEBHOOK_DOWN),
+        ("prune", "earlier", faults.throttle(1)),
+        ("replace", "owner", faults.throttle(1)),
+        ("replace", "owner", WEBHOOK_DOWN),
+    ],
+)
+def test_owner_reference_that_comes_before_a_deletions_second_try_is_seen(
+    server, ns, here, proxy, tmp_path, fast_clock, why, spoiled, fault
+):
+    owner, staying = o.binding("owner", "a", ns, annotations=RECREATE), o.configmap("staying", ns)
+    assert applier.apply([o.deployment("earlier", ns, replicas=0), owner, staying], applyset="s", **here).ok
+    uid, deletes = server.uid(owner), count()
+
+    def spoil(exchange):
+        if exchange.command == "DELETE" and exchange.path.endswith(spoiled) and next(deletes) == 0:
+            server.patch(staying, {"metadata": {"ownerReferences": [o.owner_reference(server.get(owner))]}})
+            return fault
+        return None
+
+    objects = [staying] if why == "prune" else [staying, o.binding("owner", "b", ns, annotations=RECREATE)]
+    with with_slow_readings(proxy, tmp_path / "kubeconfig", 0.5, spoil) as slow:
+        report = applier.apply(objects, applyset="s", prune=why == "prune", client=slow, namespace=ns)
+    [result] = (each for each in report.objects if each.name == "owner")
+    assert "staying" in result.message and server.uid(owner) == uid
+
+
+def test_waits_that_hold_up_no_deletion_cost_no_reading(server, ns, here, proxy, tmp_path, fast_clock):
+    held = [o.configmap(f"held-{number}", ns, finalizers=["example.com/hold"]) for number in range(6)]
+    assert applier.apply(held, **here).ok
+
+    def on_event(event):
+        if event.type == "waiting":
+            server.patch(o.configmap(event.subject.partition("/")[2], ns), {"metadata": {"finalizers": None}})
+
+    with with_slow_readings(proxy, tmp_path / "kubeconfig", 3) as slow:
+        report = applier.delete(held, wait=True, concurrency=1, on_event=on_event, client=slow, namespace=ns)
+    assert report.summary == {"deleted": 6} and sum(map(is_guards_reading, proxy.seen)) == 1
 
 
 @pytest.mark.parametrize("write", ["apply", "take over", "prune", "release"])
