@@ -121,7 +121,8 @@ class Resource(Value, frozen=True):
         return GroupKind(group_of(self.api_version), self.kind)
 
 
-class Manifest(Value, frozen=True):
+@dataclass(frozen=True)
+class Manifest:
     """One checked object of the input, and where it starts (`file:line`)."""
 
     body: Json

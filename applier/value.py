@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from msgspec import Struct
 
 
@@ -13,3 +15,6 @@ class Value(Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"  # The fields may hold a Secret or a credential.
+
+    def __rich_repr__(self) -> list[Any]:
+        return []  # rich prefers this to `repr`, and the inherited one lists the fields.

@@ -7,6 +7,7 @@ import sys
 from urllib.parse import parse_qs
 
 import pytest
+from rich.pretty import pretty_repr
 
 from applier.client.http.client import open_client
 from applier.errors import TransportError
@@ -25,7 +26,8 @@ def test_no_repr_or_log_holds_the_token(server, config, caplog):
     caplog.set_level(logging.DEBUG)
     client = open_client(kubeconfig=config())
     assert whoami(client) == "admin"
-    assert server.token not in repr((client, vars(client), vars(client._credentials))) + caplog.text
+    insides = (client, vars(client), vars(client._credentials), client._destination.user, client._credentials.first)
+    assert server.token not in repr(insides) + pretty_repr(insides) + caplog.text
 
 
 def test_a_rotated_token_file_is_read_on_401(server, config, tmp_path):

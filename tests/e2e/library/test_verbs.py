@@ -1,8 +1,11 @@
 import copy
+import dataclasses
+import json
 import threading
 
 import kubernetes.client
 import pytest
+from rich.pretty import pretty_repr
 
 import applier
 from applier.manifests.models import implied_type
@@ -25,7 +28,9 @@ def test_paths_text_and_dicts_and_nothing_is_printed(here, tmp_path, capfd):
         (name, "created") for name in ("file", "text", "dict")
     ]
     assert given == original and capfd.readouterr() == ("", "")
-    assert o.b64(MARKER) not in repr([report, applier.load(given)])
+    loaded = applier.load(given)
+    assert o.b64(MARKER) not in repr([report, loaded]) + pretty_repr([report, loaded])
+    assert json.dumps([dataclasses.asdict(report), dataclasses.asdict(loaded)])
 
 
 def test_events_arrive_on_the_calling_thread(here):
