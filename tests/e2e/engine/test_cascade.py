@@ -1,6 +1,7 @@
 """What a deletion takes with it: through owners, Namespaces, CRDs and volumes."""
 
 import json
+import os
 
 import pytest
 
@@ -240,7 +241,9 @@ def test_custom_class_goes_before_its_operator(tool, server, ns, group):
     tool.apply([held, o.deployment("operator")], *SET).expect(0)
     outcome = tool.run("delete", None, "--applyset=s", "--timeout=3s").expect(1)
     assert outcome.actions == {"WidgetClass/c": "failed", "Deployment/operator": "skipped"}
+    assert intact(server, o.deployment("operator", ns))
     server.patch(held, {"metadata": {"finalizers": None}})
+    assert tool.run("delete", None, "--applyset=s").expect(0).actions == {"Deployment/operator": "deleted"}
 
 
 def test_resource_is_found_at_its_stored_version_while_conversion_is_down(tool, server, ns, group):
@@ -274,7 +277,8 @@ def test_api_service_and_its_namespace_go_in_one_run(tool, server, group):
     tool.apply(objects).expect(0)
     try:
         eventually(lambda: any(each["metadata"]["name"] == group for each in server.discovery()))
-        assert tool.previewed(objects, verb="delete")[1].expect(0).json["summary"] == {"deleted": 2}
+        assert tool.previewed(objects, "--wait", verb="delete")[1].expect(0).json["summary"] == {"deleted": 2}
+        assert not any(map(server.get, objects))
     finally:
         server.delete(objects[1])
         eventually(lambda: not any(each["metadata"]["name"] == group for each in server.discovery()))
@@ -284,11 +288,15 @@ def test_api_service_and_its_namespace_go_in_one_run(tool, server, group):
 def test_empty_source_is_refused_under_prune(tool, server, tmp_path, source):
     tool.apply([ANCHOR, o.claim("data")], *SET).expect(0)
     (tmp_path / "chart.yaml").write_bytes(b"\xef\xbb\xbf\r\n" if source == "blank" else b"")
-    path = {"pipe": "/dev/null", "stdin": "-"}.get(source, tmp_path / "chart.yaml")
+    pipe, writing = os.pipe()
+    os.close(writing)
+    path = {"pipe": f"/dev/fd/{pipe}", "stdin": "-"}.get(source, tmp_path / "chart.yaml")
     for verb in ("apply", "diff"):
         error = tool.run(verb, [ANCHOR], "-f", path, *SET, stdin="").expect(2).json["error"]
         assert "probably failed" in error and "comment" in error
+    assert intact(server, o.claim("data", tool.namespace))
     assert tool.apply([ANCHOR], "-f", path, "--applyset=s", stdin="").expect(0).json["summary"] == {"unchanged": 1}
+    os.close(pipe)
     assert tool.apply([ANCHOR], "-f", "-", *SET, stdin="# none\n").expect(0).json["summary"]["pruned"] == 1
 
 
