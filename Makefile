@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/pip install --quiet --no-compile
 MARKS ?= not slow
 MATRIX_PYTHONS ?= 3.10 3.13
 MATRIX_SERVERS ?= 1.29 1.34
@@ -55,5 +56,5 @@ picture: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	"$(PYTHON)" -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	touch $@
