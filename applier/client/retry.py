@@ -13,7 +13,7 @@ from msgspec import Struct
 from applier.client.throttle import Throttle
 from applier.client.types import Client, Request, Response
 from applier.clock import Cancellation, Clock, backoff
-from applier.errors import ApiError, ApplierError, ConnectError, TransportError, requested_delay
+from applier.errors import ApiError, ConnectError, TransportError, requested_delay
 from applier.model import dig
 
 Predicate = Callable[[ApiError], bool]
@@ -31,14 +31,6 @@ _TRANSIENT_500 = re.compile(
 _WEBHOOK_DOWN = re.compile(r"failed calling (admission )?webhook|conversion webhook for .* failed")
 
 log = logging.getLogger("applier")
-
-
-class NotResent(ApplierError):
-    """A request met a passing fault, and the pause after it is over. Its caller decides whether to send it again."""
-
-    def __init__(self, fault: Exception) -> None:
-        super().__init__(str(fault))
-        self.fault = fault
 
 
 def is_webhook_outage(error: BaseException) -> bool:
@@ -116,11 +108,16 @@ class RetryingClient:
         return other
 
     def send(
-        self, request: Request, *, allow: Predicate | None = None, retry: Predicate | None = None, resend: bool = True
+        self,
+        request: Request,
+        *,
+        allow: Predicate | None = None,
+        retry: Predicate | None = None,
+        before_resend: Callable[[], None] = lambda: None,
     ) -> Response:
         """An error that `allow` accepts gives a Response without data. One that `retry` accepts is transient too.
 
-        Without `resend`, NotResent takes the place of the second try.
+        `before_resend` is called after each pause, and may raise.
         """
         failures = 0
         for tries_left in reversed(range(TRIES)):
@@ -140,8 +137,7 @@ class RetryingClient:
                 self._clock.sleep(delay, self._cancellation)
                 if self._cancellation.cancelled:
                     raise
-                if not resend:
-                    raise NotResent(error) from None
+            before_resend()
         raise AssertionError("the last try returns or raises")
 
     def _attempt(self, request: Request) -> Response:

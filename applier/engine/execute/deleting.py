@@ -165,7 +165,7 @@ class ObjectDeleter:
             self._ladder,
             self._note,
             version,
-            is_guarded=True,
+            self._guard.api_for(live),
         )
         return self._removal.step()
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from applier.client.api import NAMESPACES
+from applier.client.api import NAMESPACES, Api
 from applier.engine.execute.limit import admit_deletion
+from applier.engine.execute.races import VerdictChanged
 from applier.engine.observe.bystanders import find_bystanders
 from applier.engine.observe.contents import crd_contents, namespace_contents
 from applier.engine.runtime.phase import Phase
@@ -55,9 +56,21 @@ class DeletionGuard:
         self._scopes = frozenset(ref.namespace for ref in self._planned)
         self._lock = threading.Lock()
         self._readings: dict[Hashable, _Reading] = {}
+        self._verdicts: dict[str, Judgement] = {}  # by UID
 
     def judge(self, live: Json) -> Judgement:
-        return admit_deletion(self._phase.run, live, self.consequences(live))
+        verdict = self._verdicts[uid_of(live)] = admit_deletion(self._phase.run, live, self.consequences(live))
+        return verdict
+
+    def api_for(self, live: Json) -> Api:
+        """For the DELETE that `judge` has just allowed. If that request must be tried again, so must the judgement."""
+
+        def judge_again() -> None:
+            earlier = self._verdicts[uid_of(live)]
+            if self.judge(live) != earlier:
+                raise VerdictChanged
+
+        return self._phase.api_with(before_resend=judge_again)
 
     def consequences(self, live: Json) -> Judgement:
         """The judgement before a saved plan has its say."""

@@ -230,7 +230,7 @@ class ObjectApplier:
         # This comes before the request, so that a deletion whose reply is lost still counts.
         self._successor = successor
         self._result.replaces(notes)
-        replace(writer, api=self._phase.guarded_api).delete(live)
+        replace(writer, api=self._guard.api_for(live)).delete(live)
         if self._dry_run:
             return self._result.created(predicted(live, successor, rules.manager, self._schema))
         self.so_far = self._desired.outcome("deleted")

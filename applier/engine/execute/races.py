@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from applier.client.retry import NotResent
-from applier.engine.runtime.scheduler import TooEarly
+from applier.engine.runtime.scheduler import TooEarly, note_wait
 from applier.engine.runtime.subject import Outcome
-from applier.errors import ApiError
+from applier.errors import ApiError, ApplierError
 from applier.model import Json
 from applier.rules.failures import is_stale
 from applier.rules.preconditions import only_status_moved
@@ -17,17 +16,18 @@ QUICK_TRIES = 4
 _MOST_LOST = 2
 
 
+class VerdictChanged(ApplierError):
+    """A deletion had to pause, and what it would take along has changed meanwhile."""
+
+
 def again_while_stale(attempt: Callable[[], Outcome]) -> Outcome:
-    """A deletion that had to pause counts as stale too, since its guard's verdict is."""
-    for tries_left in reversed(range(QUICK_TRIES)):
+    for _ in range(QUICK_TRIES):
         try:
             return attempt()
-        except NotResent as paused:
-            if not tries_left:
-                raise paused.fault from None
-        except ApiError as error:
-            if not is_stale(error):
+        except (ApiError, VerdictChanged) as error:
+            if isinstance(error, ApiError) and not is_stale(error):
                 raise
+            note_wait()
     raise TooEarly("it keeps changing, and each change is judged anew")
 
 

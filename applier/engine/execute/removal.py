@@ -31,7 +31,7 @@ class Removal:
     """One worker at a time runs its steps. `so_far` is set once the server has accepted the removal.
 
     With `version`, the first request also names that resourceVersion, and raises the server's 409 if it has moved.
-    With `is_guarded`, it raises NotResent in place of a retry.
+    With `first_api`, it is sent through that.
     """
 
     def __init__(
@@ -44,11 +44,11 @@ class Removal:
         ladder: Ladder,
         note: str | None = None,
         version: str | None = None,
-        is_guarded: bool = False,
+        first_api: Api | None = None,
     ) -> None:
         self.so_far: Outcome | None = None
         self._api, self._clock, self._dry_run = phase.api, phase.run.clock, phase.run.options.dry_run
-        self._first_api = phase.guarded_api if is_guarded else phase.api
+        self._first_api = first_api or phase.api
         self._poller, self._subject, self._action, self._ladder = poller, subject, action, ladder
         self._live: Json | None = live
         self._uid, self._version = uid_of(live), version

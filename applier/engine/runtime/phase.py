@@ -24,8 +24,8 @@ T = TypeVar("T")
 class Phase:
     """Requests are made through `api`, inside a `with` block. Once that ends, none of them is sent or retried again.
 
-    So a request that one phase gave up on cannot land behind the back of the next. Workers may use both Apis, and
-    `gather` without `about`. The rest is for the calling thread.
+    So a request that one phase gave up on cannot land behind the back of the next. Workers may use `api`, `api_with`
+    and `gather` without `about`. The rest is for the calling thread.
     """
 
     def __init__(self, run: Run, *, may_write: bool = False, deadline: float | None = None) -> None:
@@ -37,16 +37,17 @@ class Phase:
         gate = WriteGate(
             connection.client, connection.writes, self._ended, run.reporter.warn, may_write=may_write and not is_preview
         )
-        client = connection.retrying.around(gate, self._ended)
-        self.api = Api(client.send, run.options.field_manager, is_preview)
-        # For a deletion that a guard has allowed. After a pause, the guard must be asked again.
-        self.guarded_api = replace(self.api, send=partial(client.send, resend=False))
+        self._client = connection.retrying.around(gate, self._ended)
+        self.api = Api(self._client.send, run.options.field_manager, is_preview)
 
     def __enter__(self) -> Phase:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._ended.cancel()
+
+    def api_with(self, *, before_resend: Callable[[], None]) -> Api:
+        return replace(self.api, send=partial(self._client.send, before_resend=before_resend))
 
     def scheduler(self, tasks: Sequence[Task], most_threads: int = 256) -> Scheduler:
         threads = min(self.run.options.concurrency, most_threads)

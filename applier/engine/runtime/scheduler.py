@@ -72,6 +72,12 @@ def note_setback(error: Exception) -> None:
         task.error, task.has_waited = error, True
 
 
+def note_wait() -> None:
+    """For a step that starts over by itself."""
+    if task := getattr(_worker, "task", None):
+        task.has_waited = True
+
+
 def held_until(now: float) -> float:
     """For a step: what was read before this time was read before the end of a wait that held its task up."""
     task: Task | None = getattr(_worker, "task", None)
@@ -211,6 +217,7 @@ class Scheduler:
         self._in_flight -= 1
         if isinstance(error, _NotStarted):
             return
+        setback = task.error
         task.value, task.error, task.state = value, error, "waiting"
         delay = requested_delay(error)
         if not (task.blocks_later_stages and delay is not None) and task in self._barring:
@@ -228,7 +235,7 @@ class Scheduler:
         elif isinstance(error, NeedsAnother):
             self._parked.append(task)
         elif isinstance(error, ConnectError | RunStopped) or not isinstance(error, ApplierError):
-            task.error = None  # it is the whole run's
+            task.error = setback  # The new error is the whole run's.
             raise error
         else:
             self._fail(task, on_change)

@@ -175,6 +175,7 @@ WEBHOOK_DOWN = faults.status(500, "InternalError", 'Internal error occurred: fai
         ("prune", "owner", faults.throttle(1)),
         ("prune", "owner", faults.reset),
         ("prune", "owner", WEBHOOK_DOWN),
+        ("prune", "owner", None),
         ("prune", "earlier", faults.throttle(1)),
         ("replace", "owner", faults.throttle(1)),
         ("replace", "owner", WEBHOOK_DOWN),
@@ -190,14 +191,43 @@ def test_owner_reference_that_comes_before_a_deletions_second_try_is_seen(
     def spoil(exchange):
         if exchange.command == "DELETE" and exchange.path.endswith(spoiled) and next(deletes) == 0:
             server.patch(staying, {"metadata": {"ownerReferences": [o.owner_reference(server.get(owner))]}})
-            return fault
+            return fault or edit_the_owner
         return None
+
+    def edit_the_owner(proxy, exchange):
+        server.patch(owner, {"metadata": {"labels": {"edited": "yes"}}})
+        faults.relay(proxy, exchange)
 
     objects = [staying] if why == "prune" else [staying, o.binding("owner", "b", ns, annotations=RECREATE)]
     with with_slow_readings(proxy, tmp_path / "kubeconfig", 0.5, spoil) as slow:
         report = applier.apply(objects, applyset="s", prune=why == "prune", client=slow, namespace=ns)
     [result] = (each for each in report.objects if each.name == "owner")
     assert "staying" in result.message and server.uid(owner) == uid
+
+
+def test_retries_of_a_deletion_keep_the_order(tool, proxy, fast_clock):
+    objects = [o.deployment("app", replicas=0), o.configmap("settings")]
+    tool.apply(objects).expect(0)
+    deletes, busy = count(), faults.status(503, "ServiceUnavailable")
+    proxy.spoil = lambda exchange: busy if exchange.command == "DELETE" and next(deletes) < 5 else None
+    assert tool.through(proxy).run("delete", objects).expect(0).json["summary"] == {"deleted": 2}
+    assert [seen.path.rpartition("/")[2] for seen in proxy.seen if seen.method == "DELETE"] == ["app"] * 6 + [
+        "settings"
+    ]
+
+
+def test_timeout_while_a_deletion_is_judged_again_names_its_fault(tool, proxy):
+    tool.apply([ANCHOR]).expect(0)
+
+    def spoil(exchange):
+        if exchange.command == "DELETE":
+            return faults.status(503, "ServiceUnavailable", "too busy")
+        return faults.stall if any(seen.method == "DELETE" for seen in proxy.seen) else None
+
+    proxy.spoil = spoil
+    assert "too busy" in tool.through(proxy).run("delete", [ANCHOR], "--timeout=3s").expect(1).message(
+        "ConfigMap/anchor"
+    )
 
 
 def test_waits_that_hold_up_no_deletion_cost_no_reading(server, ns, here, proxy, tmp_path, fast_clock):
