@@ -108,10 +108,8 @@ class Phase:
 
         try:
             scheduler.run(on_change)
-        except BaseException:
-            self._abandon(tasks, timeout=None)
-            raise
-        self._abandon(tasks, self._timeout())
+        finally:  # A worker may be the first to notice the deadline, and then raises.
+            self._abandon(tasks, self._timeout())
         self._raise_if_cancelled()
 
     def _abandon(self, tasks: Sequence[ObjectTask], timeout: str | None) -> None:

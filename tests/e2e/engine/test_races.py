@@ -225,9 +225,8 @@ def test_timeout_while_a_deletion_is_judged_again_names_its_fault(tool, proxy):
         return faults.stall if any(seen.method == "DELETE" for seen in proxy.seen) else None
 
     proxy.spoil = spoil
-    assert "too busy" in tool.through(proxy).run("delete", [ANCHOR], "--timeout=3s").expect(1).message(
-        "ConfigMap/anchor"
-    )
+    outcome = tool.through(proxy).run("delete", [ANCHOR], "--timeout=3s").expect(1)
+    assert outcome.actions == {"ConfigMap/anchor": "failed"} and "too busy" in outcome.message("ConfigMap/anchor")
 
 
 def test_waits_that_hold_up_no_deletion_cost_no_reading(server, ns, here, proxy, tmp_path, fast_clock):
