@@ -98,6 +98,20 @@ class Server:
     def create(self, obj, manager="someone"):
         return self.call("POST", self.path((*_identity(obj)[:3], None)), obj, fieldManager=manager)
 
+    def define(self, crd):
+        """Creates a CRD, and waits until a new client finds its kind. Aggregated discovery lags behind the rest."""
+        self.create(crd)
+        group, plural = crd["spec"]["group"], crd["spec"]["names"]["plural"]
+
+        def is_discovered():
+            versions = (v for each in self.discovery() if each["metadata"]["name"] == group for v in each["versions"])
+            return any(resource["resource"] == plural for v in versions for resource in v.get("resources", ()))
+
+        eventually(is_discovered)
+        eventually(
+            lambda: self.call("GET", f"/apis/{group}/{crd['spec']['versions'][0]['name']}/{plural}", allow=[404])
+        )
+
     def apply(self, obj, manager="someone", **query):
         kind = "application/apply-patch+yaml"
         return self.call("PATCH", self.path(obj), obj, kind, fieldManager=manager, force="true", **query)

@@ -64,7 +64,7 @@ jsonpath={.status.shards[?(@.id=0)]}
 
 
 def test_expressions_mean_what_they_mean_to_kubectl(server, ns, group, kubectl):
-    server.create(o.crd(group))
+    server.define(o.crd(group))
     live = server.create({**o.widget(group, "w", ns), "status": STATUS})
 
     def ours(expression):
@@ -88,7 +88,7 @@ def known_kind(server):
     def define(group, kind):
         crd = o.crd(group, kind, f"{kind.lower()}s", **WITH_STATUS)
         definitions.append(o.edited(crd, "metadata.annotations", {"api-approved.kubernetes.io": "unapproved"}))
-        server.create(definitions[-1])
+        server.define(definitions[-1])
         return partial(o.widget, group, kind=kind)
 
     yield define
@@ -126,8 +126,7 @@ def test_failing_custom_resources_are_not_ready_and_hold_back_the_prune(tool, se
 def test_failure_from_before_the_run_gets_time_to_heal(server, ns, known_kind):
     gateway = known_kind("gateway.networking.k8s.io", "Gateway")("g", ns)
     client = applier.connect(kubeconfig=server.kubeconfig)
-    server.path(gateway)
-    assert applier.apply([gateway], client=client).ok
+    assert applier.apply([gateway], client=client).errors_by_kind == {}
     server.set_status(gateway, conditions=conditions(Accepted="False"))
 
     def operator(event):
