@@ -47,8 +47,7 @@ def test_a_miss_asks_again_and_ambiguity_is_refused(mapper, server, group):
     with pytest.raises(UnknownKindError):
         mapper.resolve(kind)
     for each in (group, f"other.{group}"):
-        server.create(o.crd(each, kind, "things"))
-        server.path((f"{each}/v1", kind, None, None))
+        server.define(o.crd(each, kind, "things"))
         assert mapper.resolve(f"{kind}.{each}").plural == "things"
     with pytest.raises(UnknownKindError, match="ambiguous"):
         mapper.resolve(kind)
