@@ -128,7 +128,7 @@ class ObjectDeleter:
             is_a_new_member = live and not self._removal and not self._planned.mandate.objection(live)
             if is_a_new_member and self._phase.run.options.plan:
                 raise ObjectFailed("it was deleted and made again during the run, and the new one is not in the plan")
-            note = (self._note or None) if self._removal else "already gone"
+            note = self._note if self._removal else "already gone"
             return subject.outcome(self._planned.action, note, is_gone=True)
         action, reason = self._planned.mandate.fate(live, self._deletion.manifest)
         if action == "await":
@@ -142,7 +142,7 @@ class ObjectDeleter:
             self._let_a_hook_finish(live)
             action, consequence, _ = self._guard.judge(live)
             if action == "delete":
-                self._note = "; ".join(filter(None, [reason, consequence]))
+                self._note = "; ".join(filter(None, [reason, consequence])) or None
                 return self._remove(live)
             reason = consequence
         if action == "refuse":

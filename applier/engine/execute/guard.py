@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from applier.client.api import NAMESPACES, Api
 from applier.engine.execute.limit import admit_deletion
@@ -20,14 +20,15 @@ from applier.model import API_SERVICE, CRD, NAMESPACE, GroupKind, Json, ObjectRe
 from applier.rules import cascade, ordering
 from applier.rules.cascade import Bystanders, Contents, Doomed, Judgement
 from applier.rules.containers import owner_uids
+from applier.value import Value
 
 T = TypeVar("T")
 
 _PROJECT = GroupKind("project.openshift.io", "Project")
-_FRESH_FOR = 0.9
+_FRESH_FOR = 0.9  # For so many seconds, deletions that did not have to wait share one reading.
 
 
-class _Reading(NamedTuple):
+class _Reading(Value, frozen=True):
     value: Any
     began: float
     ended: float

@@ -24,10 +24,12 @@ def again_while_stale(attempt: Callable[[], Outcome]) -> Outcome:
     for _ in range(QUICK_TRIES):
         try:
             return attempt()
-        except (ApiError, VerdictChanged) as error:
-            if isinstance(error, ApiError) and not is_stale(error):
+        except VerdictChanged:
+            pass
+        except ApiError as error:
+            if not is_stale(error):
                 raise
-            note_wait()
+        note_wait()
     raise TooEarly("it keeps changing, and each change is judged anew")
 
 

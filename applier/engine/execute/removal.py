@@ -31,7 +31,7 @@ class Removal:
     """One worker at a time runs its steps. `so_far` is set once the server has accepted the removal.
 
     With `version`, the first request also names that resourceVersion, and raises the server's 409 if it has moved.
-    With `first_api`, it is sent through that.
+    A guard passes its own Api as `first_api`, so that it is asked again before each retry of that request.
     """
 
     def __init__(
